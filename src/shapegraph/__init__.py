@@ -1,0 +1,1 @@
+"""Graph neural networks on 3D shapes."""

@@ -1,0 +1,17 @@
+"""Errors that the user can mend. The command prints them as one line, without a traceback."""
+
+
+class ShapegraphError(ValueError):
+    """Bad input: a folder, a setting or a stored model that cannot be used."""
+
+
+class ShapeError(ShapegraphError):
+    """A shape that cannot be used. The message names the file, if there is one, and the cause."""
+
+    def __init__(self, cause: str, source: str | None = None) -> None:
+        super().__init__(cause, source)
+        self.cause = cause
+        self.source = source
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.cause}" if self.source else self.cause

@@ -1,0 +1,1 @@
+"""Shapes and the geometry done on them, in NumPy."""

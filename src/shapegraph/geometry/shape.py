@@ -1,0 +1,27 @@
+"""The one form that every mesh and point cloud takes once it is read."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Axis = Literal["x", "y", "z"]
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """A triangle mesh or, with no faces, a point cloud, in its file's own coordinates and order."""
+
+    points: NDArray[np.float64]
+    """(N, 3)"""
+    faces: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 3), np.int64))
+    """(F, 3) indices into `points`"""
+    labels: NDArray[np.int64] | None = None
+    """(N,)"""
+    colors: NDArray[np.float32] | None = None
+    """(N, 3) red, green and blue from 0 to 1"""
+    normals: NDArray[np.float32] | None = None
+    """(N, 3)"""
+    up: Axis = "z"
+    """The axis that points up"""
