@@ -1,0 +1,92 @@
+"""The one check that every shape passes, whether it comes from a file or from Python."""
+
+from dataclasses import replace
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from shapegraph.errors import ShapeError
+from shapegraph.geometry.shape import Axis, Shape
+
+# Corners on one line keep about this much height, relative to their coordinates, from rounding alone.
+_ROUNDING = 8 * np.finfo(np.float64).eps
+_FACES_AT_ONCE = 512
+
+
+def checked(shape: Shape, source: str | None = None) -> Shape:
+    """Return `shape` with contiguous arrays of the documented types, or raise a `ShapeError`."""
+    try:
+        return _checked(shape)
+    except ShapeError as error:
+        raise ShapeError(error.cause, source) from None
+
+
+def check_indices(indices: NDArray[Any], vertex_count: int) -> None:
+    if indices.size and not 0 <= indices.min() <= indices.max() < vertex_count:
+        raise ShapeError(f"a face index is out of range: there are {vertex_count} vertices")
+
+
+def whole_numbers(values: NDArray[Any], name: str) -> NDArray[np.int64]:
+    """Files often store indices and labels as floats; only a fraction is a fault."""
+    with np.errstate(invalid="ignore"):
+        whole = np.ascontiguousarray(values, np.int64)
+    if values.dtype.kind == "f" and (whole != values).any():
+        raise ShapeError(f"{name} must be whole numbers, but one is {values[whole != values][0]}")
+    return whole
+
+
+def _checked(shape: Shape) -> Shape:
+    if shape.up not in get_args(Axis):
+        raise ShapeError(f"the up axis must be 'x', 'y' or 'z', not {shape.up!r}")
+    points = np.ascontiguousarray(_numbers(shape.points, "points", (None, 3)), np.float64)
+    if not len(points):
+        raise ShapeError("there are no points")
+    if not np.isfinite(points).all():
+        first = np.isfinite(points).all(axis=1).argmin()
+        raise ShapeError(f"point {first + 1} of {len(points)} has a non-finite coordinate (NaN or infinity)")
+
+    faces = whole_numbers(_numbers(shape.faces, "faces", (None, 3)), "face indices")
+    check_indices(faces, len(points))
+    if len(faces) and not _has_area(points, faces):
+        raise ShapeError("the mesh has no area: every face is a line or a point")
+
+    def vectors(values: ArrayLike | None, name: str) -> NDArray[np.float32] | None:
+        if values is None:
+            return None
+        # Scanners write NaN for a normal that they could not estimate.
+        array = np.nan_to_num(_numbers(values, name, points.shape), posinf=0, neginf=0)
+        return np.ascontiguousarray(array, np.float32)
+
+    labels = shape.labels
+    if labels is not None:
+        labels = whole_numbers(_numbers(labels, "labels", (len(points),)), "labels")
+    colors, normals = vectors(shape.colors, "colors"), vectors(shape.normals, "normals")
+    return replace(shape, points=points, faces=faces, labels=labels, colors=colors, normals=normals)
+
+
+def _numbers(values: ArrayLike, name: str, sizes: tuple[int | None, ...]) -> NDArray[Any]:
+    """`values` as an array of real numbers with these sizes, where None is any size."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ShapeError(f"{name} must be an array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise ShapeError(f"{name} must be real numbers, not {array.dtype}")
+    if array.size == 0 and sizes[0] is None:
+        return array.reshape(0, 3)
+    if array.ndim != len(sizes) or any(n not in (None, m) for n, m in zip(sizes, array.shape, strict=True)):
+        raise ShapeError(f"{name} must have shape {str(sizes).replace('None', 'N')}, not {array.shape}")
+    return array
+
+
+def _has_area(points: NDArray[np.float64], faces: NDArray[np.int64]) -> bool:
+    """Stops at the first faces with area, so a sound mesh of any size costs the same."""
+    for start in range(0, len(faces), _FACES_AT_ONCE):
+        corners = points[faces[start : start + _FACES_AT_ONCE]]
+        corners /= np.abs(corners).max(axis=(1, 2), keepdims=True).clip(np.finfo(np.float64).tiny)
+        sides = corners[:, 1:] - corners[:, :1]
+        doubled_area = np.abs(np.cross(sides[:, 0], sides[:, 1])).max(axis=1)
+        if (doubled_area > _ROUNDING * np.abs(sides).max(axis=(1, 2))).any():
+            return True
+    return False
