@@ -1,0 +1,76 @@
+"""Random changes to training shapes that leave their class alone."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegraph.errors import ShapegraphError
+
+Turn = Literal["none", "quarter", "upright", "any"]
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """The defaults keep proportions and handedness: a washer is not a spacer, nor left right."""
+
+    turn: Turn = "upright"
+    """Not at all, by quarter turns about Z, by any angle about Z, or by any rotation"""
+    mirror: bool = False
+    """Mirror half of the shapes in X, and half in Y"""
+    stretch: tuple[float, float] = (0.95, 1.05)
+    """The range of each axis's scale"""
+    shift: float = 0.02
+    """The largest move along each axis"""
+    jitter: float = 0.0
+    """The standard deviation of the noise on each coordinate"""
+
+    def __post_init__(self) -> None:
+        # JSON gives a list.
+        object.__setattr__(self, "stretch", tuple(self.stretch))
+        if self.turn not in get_args(Turn):
+            raise ShapegraphError(f"turn must be one of {', '.join(get_args(Turn))}, not {self.turn!r}")
+        if len(self.stretch) != 2 or not 0 < self.stretch[0] <= self.stretch[1]:
+            raise ShapegraphError(f"stretch must be (low, high) with 0 < low <= high, not {self.stretch}")
+        if not (self.shift >= 0 and self.jitter >= 0):
+            raise ShapegraphError(f"shift and jitter must be 0 or more, not {self.shift} and {self.jitter}")
+
+
+def augment(
+    batch: NDArray[np.float32], augmentation: Augmentation, rng: np.random.Generator
+) -> NDArray[np.float32]:
+    """Stretch, mirror, turn, shift and jitter each cloud of a (B, N, 3) batch, in that order."""
+    size = len(batch)
+    scales = rng.uniform(*augmentation.stretch, (size, 1, 3))
+    if augmentation.mirror:
+        scales[:, 0, :2] *= rng.choice((-1, 1), (size, 2))
+    matrices = (_rotations(augmentation.turn, size, rng) * scales).astype(np.float32)
+    shifts = rng.uniform(-augmentation.shift, augmentation.shift, (size, 3)).astype(np.float32)
+
+    # Written out by axis, since a matrix product may wake BLAS threads that then fight torch's.
+    x, y, z = np.ascontiguousarray(batch.transpose(2, 0, 1))
+    result = np.empty_like(batch)
+    for axis in range(3):
+        from_x, from_y, from_z = matrices[:, axis].T[..., None]
+        result[..., axis] = x * from_x + y * from_y + z * from_z + shifts[:, axis, None]
+    if augmentation.jitter:
+        result += augmentation.jitter * rng.standard_normal(batch.shape, np.float32)
+    return result
+
+
+def _rotations(turn: Turn, size: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    """(size, 3, 3) rotation matrices."""
+    if turn == "any":
+        from scipy.spatial.transform import Rotation
+
+        # A Gaussian quaternion has a uniform direction.
+        return Rotation.from_quat(rng.standard_normal((size, 4))).as_matrix()
+    matrices = np.tile(np.eye(3), (size, 1, 1))
+    if turn != "none":
+        heading = (
+            1j ** rng.integers(4, size=size) if turn == "quarter" else np.exp(2j * np.pi * rng.random(size))
+        )
+        matrices[:, 0, 0] = matrices[:, 1, 1] = heading.real
+        matrices[:, 0, 1], matrices[:, 1, 0] = -heading.imag, heading.imag
+    return matrices

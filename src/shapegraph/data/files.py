@@ -1,0 +1,48 @@
+"""Walking folders for shape files."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from shapegraph.errors import ShapegraphError
+from shapegraph.io import is_shape_file
+
+_RUN_MARKER = "model.json"
+
+
+def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """Replace each folder by the shape files under it.
+
+    Any other path stays, whatever its name and even if it is missing, so that reading it says what
+    is wrong while the rest go on.
+    """
+    files = []
+    for path in map(Path, paths):
+        found = [file for file in walk(path) if is_shape_file(file)] if path.is_dir() else [path]
+        if not found:
+            raise ShapegraphError(f"{path} holds no shape files")
+        files += found
+    return files
+
+
+def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Every file under a folder, by name, except hidden ones and those of training runs."""
+    real = folder.resolve()
+    if real in above:
+        return
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        raise ShapegraphError(f"cannot list {folder}: {error.strerror}") from error
+    if above and any(entry.name == _RUN_MARKER for entry in entries):
+        return
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name == "__MACOSX":
+            continue
+        path = folder / entry.name
+        # An entry knows its own type for free, but raises on a link that leads to itself.
+        if path.is_dir() if entry.is_symlink() else entry.is_dir():
+            yield from walk(path, above | {real, *real.parents})
+        else:
+            yield path

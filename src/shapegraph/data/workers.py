@@ -1,0 +1,112 @@
+"""Spreading work over processes, from any program.
+
+`multiprocessing` either forks, which is unsafe once torch has started threads, or imports the
+user's script again, which needs a `__main__` guard. These workers are fresh interpreters that talk
+over their standard streams, and so also end when their parent is killed.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from shapegraph.errors import ShapegraphError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_TRIAL_SECONDS = 0.3
+_WORTHWHILE_SECONDS = 1.5
+_CHUNK_SECONDS = 0.05
+_MOST_WORKERS = 16
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result, None, None]:
+    """`map`, which moves to worker processes once the pace shows that they will repay their start."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    started = time.perf_counter()
+    for done, item in enumerate(items, 1):
+        yield function(item)
+        elapsed = time.perf_counter() - started
+        pace, left = elapsed / done, len(items) - done
+        workers = min(cores, left, _MOST_WORKERS)
+        if workers > 1 and elapsed > _TRIAL_SECONDS and pace * left > _WORTHWHILE_SECONDS:
+            yield from map_in_workers(function, items[done:], workers, 1 + int(_CHUNK_SECONDS / pace))
+            return
+
+
+def map_in_workers(
+    function: Callable[[Item], Result], items: Sequence[Item], workers: int, chunk_size: int
+) -> Iterator[Result]:
+    """`map` in that many processes. The function must be importable, or a `partial` of one that is."""
+    idle: SimpleQueue[_Worker] = SimpleQueue()
+
+    def run(start: int) -> list[Result]:
+        worker = idle.get()
+        try:
+            return worker.map(function, items[start : start + chunk_size])
+        finally:
+            idle.put(worker)
+
+    with ThreadPoolExecutor(workers) as threads, ExitStack() as cleanup:
+        for _ in range(workers):
+            worker = _Worker()
+            cleanup.callback(worker.stop)
+            idle.put(worker)
+        cleanup.callback(threads.shutdown, wait=False, cancel_futures=True)
+        for results in threads.map(run, range(0, len(items), chunk_size)):
+            yield from results
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"import {__name__} as workers; workers.serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OMP_NUM_THREADS": "1"},
+            start_new_session=True,  # Ctrl-C is for the parent to answer
+        )
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._replies = self._process.stdin, self._process.stdout
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        try:
+            pickle.dump((function, items), self._requests)
+            self._requests.flush()
+            reply = pickle.load(self._replies)
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            raise ShapegraphError("a worker process ended early, perhaps for lack of memory") from error
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._replies.close()
+        with suppress(OSError):
+            self._requests.close()
+
+
+def serve() -> None:
+    """A worker's life: answer requests until the parent closes the pipe."""
+    # Whatever a library prints must not end up among the replies.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), replies:
+        while True:
+            function, items = pickle.load(sys.stdin.buffer)
+            reply: list[Any] | Exception
+            try:
+                reply = [function(item) for item in items]
+            except Exception as error:
+                reply = error
+            pickle.dump(reply, replies)
+            replies.flush()

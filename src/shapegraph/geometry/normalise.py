@@ -1,0 +1,58 @@
+"""Bringing points into the pose, position and size that the networks expect."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegraph.errors import ShapeError
+from shapegraph.geometry.shape import Axis
+
+Points = NDArray[np.float64]
+
+_STRAY_SHARE = 0.02
+_STRAY_GAP = 1.5
+
+
+def turn_upright(points: Points, up: Axis) -> Points:
+    """Turn (N, 3) points a quarter, about Y or X, so that the axis `up` becomes Z."""
+    if up == "z":
+        return points
+    if up == "y":
+        return points[:, [0, 2, 1]] * (1, -1, 1)
+    return points[:, [2, 1, 0]] * (-1, 1, 1)
+
+
+def lengths(vectors: Points) -> NDArray[np.float64]:
+    """The length of each of (N, 3) vectors."""
+    x, y, z = vectors.T
+    return np.sqrt(x * x + y * y + z * z)
+
+
+def median_point(points: Points) -> Points:
+    """A centre that depends neither on stray points nor, even in its last digit, on point order."""
+    return np.array([np.median(column) for column in points.T])
+
+
+def not_stray(points: Points, sample: Points) -> NDArray[np.bool_]:
+    """Which points belong to the shape of which `sample` is a fair sample.
+
+    Strays are the few outermost points that a wide empty shell parts from the rest. A pole or an
+    antenna is as far out and as sparse, but leaves no such shell.
+    """
+    centre = median_point(sample)
+    outermost = np.sort(lengths(sample - centre))[-1 - round(_STRAY_SHARE * len(sample)) :]
+    outermost = outermost[outermost > 0]
+    if len(outermost) == 0:
+        return np.ones(len(points), np.bool_)
+    before_gap = np.append(outermost[1:] > _STRAY_GAP * outermost[:-1], True)
+    return lengths(points - centre) <= _STRAY_GAP * outermost[before_gap.argmax()]
+
+
+def into_unit_sphere(points: Points) -> Points:
+    """Move the mean to the origin and the farthest point to distance 1."""
+    # Subtracting one of the points first is exact for a small shape far from the origin.
+    centred = points - points[0]
+    centred -= centred.mean(axis=0)
+    radius = lengths(centred).max()
+    if radius == 0:
+        raise ShapeError("has no extent: all its points coincide")
+    return centred / radius
