@@ -1,0 +1,16 @@
+"""The networks, their frozen configurations, and `create_model`."""
+
+from shapegraph.models.classifier import Classifier
+from shapegraph.models.dgcnn import DGCNN, DGCNNConfig
+from shapegraph.models.pointnet import PointNet, PointNetConfig
+from shapegraph.models.registry import ARCHITECTURES, create_model
+
+__all__ = [
+    "ARCHITECTURES",
+    "DGCNN",
+    "Classifier",
+    "DGCNNConfig",
+    "PointNet",
+    "PointNetConfig",
+    "create_model",
+]

@@ -1,0 +1,95 @@
+"""EdgeConv, from Wang et al. (2019), "Dynamic Graph CNN for Learning on Point Clouds"."""
+
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor, nn
+
+from shapegraph import ops
+from shapegraph.errors import ShapegraphError
+from shapegraph.ops import Aggregation
+
+EdgeFunction = Literal["centred", "uncentred", "local", "neighbour", "point"]
+
+
+class EdgeConv(nn.Module):
+    """`out_i = aggregation over neighbours j of LeakyReLU(BatchNorm(W edge(x_i, x_j)))`, on a given graph.
+
+    Args:
+        edge: what W is applied to: "centred" `[x_j - x_i, x_i]`, "uncentred" `[x_i, x_j]`,
+            "local" `x_j - x_i`, "neighbour" `x_j` or "point" `x_i`.
+        aggregation: "max", "sum" or "mean".
+        negative_slope: of the LeakyReLU.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        edge: EdgeFunction = "centred",
+        aggregation: Aggregation = "max",
+        negative_slope: float = 0.2,
+    ) -> None:
+        super().__init__()
+        for name, value, choices in (("edge", edge, EdgeFunction), ("aggregation", aggregation, Aggregation)):
+            if value not in get_args(choices):
+                raise ShapegraphError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
+        self.edge, self.aggregation, self.negative_slope = edge, aggregation, negative_slope
+        edge_channels = 2 * in_channels if edge in ("centred", "uncentred") else in_channels
+        self.linear = nn.Linear(edge_channels, out_channels, bias=False)
+        self.norm = nn.BatchNorm1d(out_channels)
+
+    def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
+        """Map x (B, N, in_channels) and its neighbours' indices (B, N, k) to (B, N, out_channels)."""
+        if self.edge == "local":
+            # Differences do not change, and W x_j - W x_i keeps its digits far from the origin.
+            x = x - x.detach().mean(dim=-2, keepdim=True)
+        weights = self._point_weights()
+        return ops.edge_conv(x, neighbours, *weights, self.norm, self.negative_slope, self.aggregation)
+
+    def _point_weights(self) -> tuple[Tensor, Tensor]:
+        """U and V such that `W edge(x_i, x_j) = U x_j + V x_i`: one product a point, not one an edge."""
+        weight = self.linear.weight
+        match self.edge:
+            case "centred":
+                of_difference, of_centre = weight.chunk(2, dim=1)
+                return of_difference, of_centre - of_difference
+            case "uncentred":
+                of_centre, of_neighbour = weight.chunk(2, dim=1)
+                return of_neighbour, of_centre
+            case "local":
+                return weight, -weight
+            case "neighbour":
+                return weight, torch.zeros_like(weight)
+            case "point":
+                return torch.zeros_like(weight), weight
+
+    def extra_repr(self) -> str:
+        return f"edge={self.edge!r}, aggregation={self.aggregation!r}, negative_slope={self.negative_slope}"
+
+
+class DynamicEdgeConv(EdgeConv):
+    """`EdgeConv` on the graph of each point's `k` nearest points in feature space, itself included."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        k: int = 20,
+        *,
+        edge: EdgeFunction = "centred",
+        aggregation: Aggregation = "max",
+        negative_slope: float = 0.2,
+    ) -> None:
+        super().__init__(
+            in_channels, out_channels, edge=edge, aggregation=aggregation, negative_slope=negative_slope
+        )
+        self.k = k
+
+    def forward(self, x: Tensor, neighbours: Tensor | None = None) -> Tensor:
+        """Map x (B, N, in_channels) to (B, N, out_channels). Given `neighbours` replace the search."""
+        return super().forward(x, ops.knn(x, self.k) if neighbours is None else neighbours)
+
+    def extra_repr(self) -> str:
+        return f"k={self.k}, {super().extra_repr()}"

@@ -1,0 +1,22 @@
+"""The layer that turns the features of a cloud's points into features of the whole cloud."""
+
+from torch import Tensor, nn
+
+from shapegraph import ops
+
+
+class PooledUnit(nn.Module):
+    """The maximum and the mean over a cloud's points i of `LeakyReLU(BatchNorm(W x_i))`."""
+
+    def __init__(self, in_channels: int, out_channels: int, *, negative_slope: float = 0.2) -> None:
+        super().__init__()
+        self.negative_slope = negative_slope
+        self.linear = nn.Linear(in_channels, out_channels, bias=False)
+        self.norm = nn.BatchNorm1d(out_channels)
+
+    def forward(self, *parts: Tensor) -> tuple[Tensor, Tensor]:
+        """Map parts (B, N, C_p), whose channels add up to in_channels, to two (B, out_channels)."""
+        return ops.pooled_unit(parts, self.linear.weight, self.norm, self.negative_slope)
+
+    def extra_repr(self) -> str:
+        return f"negative_slope={self.negative_slope}"

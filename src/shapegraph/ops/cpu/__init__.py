@@ -1,0 +1,7 @@
+"""The operations as fused Numba kernels, for float32 on a CPU. See `ops.dispatch` for their arguments."""
+
+from shapegraph.ops.cpu.edge import edge_conv
+from shapegraph.ops.cpu.pool import pooled_unit
+from shapegraph.ops.cpu.search import knn
+
+__all__ = ["edge_conv", "knn", "pooled_unit"]

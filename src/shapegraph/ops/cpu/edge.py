@@ -1,0 +1,105 @@
+"""EdgeConv on the CPU: matrix products for each point, and `edge_kernels` for the edges."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, from_numpy, nn
+from torch.autograd.function import once_differentiable
+
+from shapegraph.ops.cpu import edge_kernels as kernels
+from shapegraph.ops.cpu.memory import empty, rows
+from shapegraph.ops.cpu.norm import Normalisation, in_whole_vectors
+from shapegraph.ops.cpu.norm_kernels import ROWS
+from shapegraph.ops.cpu.simd import LANES
+from shapegraph.ops.plain import Aggregation
+
+
+def edge_conv(
+    x: Tensor,
+    neighbours: Tensor,
+    neighbour_weight: Tensor,
+    centre_weight: Tensor,
+    norm: nn.BatchNorm1d,
+    negative_slope: float,
+    aggregation: Aggregation,
+) -> Tensor:
+    weights = in_whole_vectors(neighbour_weight), in_whole_vectors(centre_weight)
+    out = _EdgeConv.apply(
+        x, *weights, norm.weight, norm.bias, neighbours, norm, float(negative_slope), aggregation == "max"
+    )
+    if out.shape[2] != len(centre_weight):
+        out = out[..., : len(centre_weight)].contiguous()
+    return out / neighbours.shape[2] if aggregation == "mean" else out
+
+
+class _EdgeConv(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        u_weight: Tensor,
+        v_weight: Tensor,
+        norm_weight: Tensor,
+        norm_bias: Tensor,
+        neighbours: Tensor,
+        norm: nn.BatchNorm1d,
+        negative_slope: float,
+        by_max: bool,
+    ) -> Tensor:
+        batch, points, _ = x.shape
+        features, edges = x.flatten(0, 1), rows(neighbours)
+        shape = (batch * points, len(u_weight))
+        u, v, out = empty(*shape), empty(*shape), empty(*shape)
+        torch.mm(features, u_weight.T, out=from_numpy(u))
+        torch.mm(features, v_weight.T, out=from_numpy(v))
+
+        normalisation = Normalisation(norm, edges.size, u, v)
+        graph = (u, v, edges, points, normalisation.table)
+        tasks = -(-len(u) // ROWS)
+        peaks = empty(*shape) if by_max and any(ctx.needs_input_grad) else out
+        if by_max or normalisation.from_batch:
+            sums, squares = np.zeros((2, tasks, shape[1]), np.float32)
+            kernels.gather_peaks(tasks, *graph, peaks, sums, squares)
+            if normalisation.from_batch:
+                normalisation.observe(sums, squares)
+        if by_max:
+            kernels.activate(tasks, peaks, normalisation.table, negative_slope, out)
+            kept = [peaks]
+        else:
+            kept = [empty(*shape), empty(*shape)]
+            kernels.gather_sums(tasks, *graph, negative_slope, out, *kept)
+
+        ctx.save_for_backward(x, u_weight, v_weight, neighbours, *map(from_numpy, (u, v, *kept)))
+        ctx.normalisation, ctx.negative_slope, ctx.by_max = normalisation, negative_slope, by_max
+        return from_numpy(out.reshape(batch, points, -1))
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, out_gradient: Tensor) -> tuple[Tensor | None, ...]:
+        x, u_weight, v_weight, *saved = ctx.saved_tensors
+        edges, u, v, *kept = map(rows, saved)
+        batch, points, _ = x.shape
+        gradient, table, channels = rows(out_gradient), ctx.normalisation.table, u.shape[1]
+
+        if ctx.by_max:
+            peaks, tasks = kept[0], -(-len(u) // ROWS)
+            sums, products = np.zeros((2, tasks, channels), np.float32)
+            kernels.reduce_peak_gradient(tasks, gradient, peaks, table, ctx.negative_slope, sums, products)
+        else:
+            peaks, sums, products = empty(0, channels), gradient * kept[0], gradient * kept[1]
+        norm_gradients = ctx.normalisation.backward(sums, products)
+
+        ends = empty(*u.shape), empty(*u.shape)
+        kernels.scatter_gradient(
+            batch * channels // LANES, u, v, edges, points, table, ctx.negative_slope, gradient, peaks, *ends
+        )
+        u_gradient, v_gradient = map(from_numpy, ends)
+        x_gradient = None
+        if ctx.needs_input_grad[0]:
+            x_gradient = from_numpy(empty(*x.shape))
+            torch.mm(u_gradient, u_weight, out=x_gradient.flatten(0, 1)).addmm_(v_gradient, v_weight)
+        features = x.flatten(0, 1)
+        with torch.autocast("cpu", enabled=False):
+            weight_gradients = u_gradient.T @ features, v_gradient.T @ features
+        return x_gradient, *weight_gradients, *norm_gradients, None, None, None, None

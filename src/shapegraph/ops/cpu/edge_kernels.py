@@ -1,0 +1,167 @@
+"""Passes over the edges of a graph, whose values `u_j + v_i` are formed in registers and never stored.
+
+Matrices have a row for each point of the batch. `table` and t are described in `norm_kernels`.
+Every pass forms t alike, so the backward pass finds a maximum's edge again by equality.
+"""
+
+import numpy as np
+
+from shapegraph.ops.cpu.launch import Kernel
+from shapegraph.ops.cpu.memory import Floats, Integers
+from shapegraph.ops.cpu.norm_kernels import (
+    GAIN,
+    OFFSET,
+    ROWS,
+    SHARED,
+    SHARED_SLOPE,
+    SIGN,
+    activation_slope,
+    shifted,
+)
+from shapegraph.ops.cpu.simd import LANES, add_to, fma, load, maximum, splat, store, where
+
+
+@Kernel
+def gather_peaks(
+    worker: int,
+    first: int,
+    end: int,
+    u: Floats,
+    v: Floats,
+    neighbours: Integers,
+    points: int,
+    table: Floats,
+    peaks: Floats,
+    sums: Floats,
+    squares: Floats,
+) -> None:
+    """Each point's largest t, and each task's sums of t and t^2."""
+    for i in range(first * ROWS, min(end * ROWS, len(u))):
+        origin, edges = i - i % points, neighbours[i]
+        for c in range(0, u.shape[1], LANES):
+            sign, centre = load(table, SIGN, c), shifted(v, i, c, table)
+            peak, total, square = splat(-np.inf), splat(0), splat(0)
+            for slot in range(len(edges)):
+                t = fma(load(u, origin + edges[slot], c), sign, centre)
+                peak, total, square = maximum(peak, t), total + t, fma(t, t, square)
+            store(peaks, i, c, where(total == total, peak, total))  # a maximum alone would drop NaN
+            add_to(sums, i // ROWS, c, total)
+            add_to(squares, i // ROWS, c, square)
+
+
+@Kernel
+def activate(
+    worker: int, first: int, end: int, peaks: Floats, table: Floats, negative_slope: float, out: Floats
+) -> None:
+    for i in range(first * ROWS, min(end * ROWS, len(peaks))):
+        for c in range(0, peaks.shape[1], LANES):
+            t = load(peaks, i, c)
+            normalised = fma(t, load(table, GAIN, c), load(table, OFFSET, c))
+            store(out, i, c, normalised * activation_slope(t, c, table, negative_slope))
+
+
+@Kernel
+def reduce_peak_gradient(
+    worker: int,
+    first: int,
+    end: int,
+    gradient: Floats,
+    peaks: Floats,
+    table: Floats,
+    negative_slope: float,
+    sums: Floats,
+    products: Floats,
+) -> None:
+    """Each task's sums of g and g * t, for the gradient g at the norm's output."""
+    for i in range(first * ROWS, min(end * ROWS, len(peaks))):
+        for c in range(0, peaks.shape[1], LANES):
+            t = load(peaks, i, c)
+            g = load(gradient, i, c) * activation_slope(t, c, table, negative_slope)
+            add_to(sums, i // ROWS, c, g)
+            add_to(products, i // ROWS, c, g * t)
+
+
+@Kernel
+def gather_sums(
+    worker: int,
+    first: int,
+    end: int,
+    u: Floats,
+    v: Floats,
+    neighbours: Integers,
+    points: int,
+    table: Floats,
+    negative_slope: float,
+    out: Floats,
+    slopes: Floats,
+    moments: Floats,
+) -> None:
+    """Each point's sums of the activation, of its derivative, and of the derivative times t."""
+    for i in range(first * ROWS, min(end * ROWS, len(u))):
+        origin, edges = i - i % points, neighbours[i]
+        for c in range(0, u.shape[1], LANES):
+            sign, centre = load(table, SIGN, c), shifted(v, i, c, table)
+            slope, moment = splat(0), splat(0)
+            for slot in range(len(edges)):
+                t = fma(load(u, origin + edges[slot], c), sign, centre)
+                derivative = activation_slope(t, c, table, negative_slope)
+                slope, moment = slope + derivative, fma(derivative, t, moment)
+            store(out, i, c, fma(moment, load(table, GAIN, c), slope * load(table, OFFSET, c)))
+            store(slopes, i, c, slope)
+            store(moments, i, c, moment)
+
+
+@Kernel
+def scatter_gradient(
+    worker: int,
+    first: int,
+    end: int,
+    u: Floats,
+    v: Floats,
+    neighbours: Integers,
+    points: int,
+    table: Floats,
+    negative_slope: float,
+    gradient: Floats,
+    peaks: Floats,
+    u_gradient: Floats,
+    v_gradient: Floats,
+) -> None:
+    """Sum each edge's gradient into both its ends. With no `peaks`, the aggregation was a sum.
+
+    A task is one vector of channels of one cloud, and so owns what it scatters into.
+    """
+    vectors, zero = u.shape[1] // LANES, splat(0)
+    for cloud in range(first // vectors, (end + vectors - 1) // vectors):
+        origin = cloud * points
+        low, high = max(first - cloud * vectors, 0) * LANES, min(end - cloud * vectors, vectors) * LANES
+        for i in range(origin, origin + points):
+            for c in range(low, high, LANES):
+                store(u_gradient, i, c, zero)
+        for i in range(origin, origin + points):
+            edges = neighbours[i]
+            for c in range(low, high, LANES):
+                sign, centre = load(table, SIGN, c), shifted(v, i, c, table)
+                shared, shared_slope = load(table, SHARED, c), load(table, SHARED_SLOPE, c)
+                own, total = load(gradient, i, c) * load(table, GAIN, c) * sign, zero
+                if len(peaks):
+                    peak = load(peaks, i, c)
+                    own = own * activation_slope(peak, c, table, negative_slope)
+                    for slot in range(len(edges)):
+                        j = origin + edges[slot]
+                        t = fma(load(u, j, c), sign, centre)
+                        taken = where(t == peak, own, zero)
+                        own = own - taken  # of tied edges, the first takes all
+                        edge = fma(t, shared_slope, shared) + taken
+                        total += edge
+                        add_to(u_gradient, j, c, edge)
+                else:
+                    for slot in range(len(edges)):
+                        j = origin + edges[slot]
+                        t = fma(load(u, j, c), sign, centre)
+                        edge = fma(
+                            own, activation_slope(t, c, table, negative_slope), fma(t, shared_slope, shared)
+                        )
+                        total += edge
+                        add_to(u_gradient, j, c, edge)
+                store(v_gradient, i, c, total)

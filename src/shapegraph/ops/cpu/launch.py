@@ -1,0 +1,73 @@
+"""Compiles kernels once, caches them on disk, and runs them on as many threads as torch uses."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import torch
+
+# Numba's OpenMP layer shares torch's threads where both load one runtime; a second pool would fight them.
+numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+
+# The layer that Numba falls back on without OpenMP aborts if two threads enter it.
+_launching = threading.Lock()
+
+_SHARED_SOURCES = ("launch.py", "norm_kernels.py", "simd.py")
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+helper = numba.njit(**_OPTIONS, no_cpython_wrapper=True)
+"""Marks a function that only kernels call."""
+
+reassociating_helper = numba.njit(**_OPTIONS, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
+"""Marks a helper whose sums may be reordered, and so vectorised."""
+
+
+def worker_count(tasks: int) -> int:
+    return max(1, min(tasks, torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
+
+
+class Kernel:
+    """Decorates `body(worker, first_task, end_task, *arguments)`; call it as `kernel(tasks, *arguments)`.
+
+    Tasks must not write to the same place, so that results do not depend on the number of threads.
+    `worker` is below `worker_count(tasks)`, and picks the thread's scratch space.
+    """
+
+    def __init__(self, body: Callable[..., None]) -> None:
+        # Numba's cache watches one source file, and knows a function by its name.
+        sources = [Path(__file__).with_name(name) for name in _SHARED_SOURCES]
+        sources.append(Path(body.__code__.co_filename))
+        version = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
+        # It also never finds a closure again, so the body goes in as a global.
+        entry = FunctionType(_entry.__code__, {**globals(), "_body": helper(body)})
+        entry.__qualname__ = f"{body.__name__}_{version}"
+        self._compiled = numba.njit(**_OPTIONS, parallel=True, cache=True)(entry)
+
+    def __call__(self, tasks: int, *arguments: Any) -> None:
+        threads = torch.get_num_threads()
+        with _launching:
+            users_setting = numba.get_num_threads()
+            numba.set_num_threads(worker_count(threads))  # a team smaller than torch's would end its threads
+            try:
+                self._compiled(worker_count(tasks), tasks, arguments)
+            finally:
+                numba.set_num_threads(users_setting)
+        if torch.get_num_threads() != threads:  # Numba resets OpenMP's thread count when it starts
+            torch.set_num_threads(threads)
+
+
+_body: Any
+
+
+def _entry(workers: int, tasks: int, arguments: tuple[Any, ...]) -> None:
+    if workers == 1:  # keeps clear of OpenMP, which does not survive the fork of a DataLoader worker
+        _body(0, 0, tasks, *arguments)  # noqa: F821
+        return
+    for index in numba.prange(workers):
+        worker = numba.int64(index)
+        _body(worker, tasks * worker // workers, tasks * (worker + 1) // workers, *arguments)  # noqa: F821

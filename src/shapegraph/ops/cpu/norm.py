@@ -1,0 +1,82 @@
+"""BatchNorm's arithmetic for each channel, around kernels that pass over the data. See `norm_kernels` for t."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from shapegraph.errors import ShapegraphError
+from shapegraph.ops.cpu.memory import Floats
+from shapegraph.ops.cpu.norm_kernels import GAIN, OFFSET, SHARED, SHARED_SLOPE, SHIFT, SIGN
+from shapegraph.ops.cpu.simd import LANES
+
+_SAMPLED_ROWS = 32
+
+
+def in_whole_vectors(parameter: Tensor) -> Tensor:
+    """Pad the first dimension with channels of zeros, so that kernels meet no partial vector."""
+    missing = -len(parameter) % LANES
+    return F.pad(parameter, (0, 0) * (parameter.ndim - 1) + (0, missing)) if missing else parameter
+
+
+class Normalisation:
+    """One call of a BatchNorm on `count` values a channel, each the sum of one row from each of `terms`."""
+
+    def __init__(self, norm: nn.BatchNorm1d, count: int, *terms: Floats) -> None:
+        assert norm.running_mean is not None and norm.running_var is not None
+        self._norm, self._count, self.from_batch = norm, count, norm.training
+        self._real = slice(norm.num_features)
+        self.table = np.zeros((6, terms[0].shape[1]), np.float32)
+        self._table = self.table[:, self._real]
+        self._weight = norm.weight.detach().numpy()
+        self._table[SIGN] = np.copysign(1, self._weight)
+        if not self.from_batch:
+            self._table[SHIFT] = norm.running_mean.numpy()
+            self._set_statistics(0.0, norm.running_var.numpy())
+        elif count == 1:
+            raise ShapegraphError("BatchNorm needs more than one value a channel in training")
+        else:
+            for term in terms:
+                self.table[SHIFT] += term[:: max(1, len(term) // _SAMPLED_ROWS)].mean(axis=0)
+
+    def observe(self, sums: Floats, squares: Floats) -> None:
+        """Take the batch's statistics from partial sums (tasks, channels) of t and t^2."""
+        mean = self._total(sums) / self._count
+        variance = np.maximum(self._total(squares) / self._count - mean * mean, 0)
+        self._set_statistics(mean, variance)
+
+        norm = self._norm
+        assert norm.running_mean is not None and norm.running_var is not None
+        assert norm.num_batches_tracked is not None
+        norm.num_batches_tracked.add_(1)
+        momentum = 1 / int(norm.num_batches_tracked) if norm.momentum is None else norm.momentum
+        for running, seen in (
+            (norm.running_mean, self._table[SHIFT] + self._table[SIGN] * mean),
+            (norm.running_var, variance * self._count / (self._count - 1)),
+        ):
+            running.lerp_(torch.from_numpy(seen.astype(np.float32)), momentum)
+
+    def backward(self, sums: Floats, products: Floats) -> tuple[Tensor, Tensor]:
+        """The gradients of weight and bias, from partial sums of g and g * t, for g at the norm's output.
+
+        Also fills in the table's shared gradient.
+        """
+        bias_gradient = self._total(sums)
+        correlation = (self._total(products) - self._mean * bias_gradient) / self._deviation
+        if self.from_batch:
+            factor = -self._table[SIGN] * self._table[GAIN] / self._count
+            slope = factor * correlation / self._deviation
+            self._table[SHARED_SLOPE] = slope
+            self._table[SHARED] = factor * bias_gradient - slope * self._mean
+        return torch.from_numpy(self._table[SIGN] * correlation).float(), torch.from_numpy(
+            bias_gradient
+        ).float()
+
+    def _set_statistics(self, mean: NDArray[np.float64] | float, variance: NDArray[np.floating]) -> None:
+        self._mean, self._deviation = mean, np.sqrt(variance + self._norm.eps)
+        self._table[GAIN] = gain = np.abs(self._weight) / self._deviation
+        self._table[OFFSET] = self._norm.bias.detach().numpy() - gain * mean
+
+    def _total(self, partial_sums: Floats) -> NDArray[np.float64]:
+        return partial_sums[:, self._real].sum(axis=0, dtype=np.float64)

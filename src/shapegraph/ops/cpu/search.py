@@ -1,0 +1,54 @@
+"""Neighbour search on the CPU: the buffers and launches around `search_kernels`."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shapegraph.errors import ShapegraphError
+from shapegraph.ops.cpu import search_kernels as kernels
+from shapegraph.ops.cpu.launch import worker_count
+from shapegraph.ops.cpu.memory import empty
+from shapegraph.ops.cpu.simd import LANES
+
+
+def knn(x: Tensor, k: int) -> Tensor:
+    clouds = x.contiguous().numpy()
+    batch, points, channels = clouds.shape
+    padded = _round_up(points, math.lcm(LANES, kernels.TILE))
+
+    centres, scaled, half_norms = (
+        np.zeros((batch, channels)),
+        empty(batch, padded, channels),
+        empty(batch, padded),
+    )
+    kernels.condition(batch, clouds, centres, scaled, half_norms)
+    if not np.isfinite(centres).all():
+        raise ShapegraphError("cannot find neighbours among points with NaN or infinite values")
+
+    # With four groups a neighbour, few neighbours share one, and the bound lets few other points through.
+    groups = min(padded, _round_up(4 * k, kernels.TILE))
+    capacity = 2 * k + LANES
+    tasks = batch * _round_up(points, LANES) // LANES
+    workers = worker_count(tasks)
+    result = np.empty((batch, points, k), np.int64)
+    kernels.search(
+        tasks,
+        clouds,
+        scaled,
+        half_norms,
+        empty(workers, channels, LANES),
+        empty(workers, padded, LANES),
+        empty(workers, groups, LANES),
+        empty(workers, 3, capacity, LANES),
+        np.empty((workers, 3, capacity * LANES), np.int64),
+        np.empty((workers, padded + LANES), np.int64),
+        np.empty((workers, k + LANES)),
+        result,
+    )
+    return torch.from_numpy(result)
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

@@ -1,0 +1,148 @@
+"""A vector of 16 float32 lanes for Numba kernels.
+
+Numba's own vectoriser does not keep values in registers across a gather or a matrix tile. These are LLVM's
+portable vector instructions, so a vector becomes one AVX-512, two AVX2 or four NEON registers. Vectors
+take `+ - *` and comparisons; a comparison gives a mask for `where` or `bits`. No index is checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+
+Vector = Any
+"""For annotations: a vector exists only in compiled code."""
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self, name: str, layout: ir.VectorType) -> None:
+        super().__init__(name)
+        self.layout = layout
+
+
+@register_model(_Lanes)
+class _InRegisters(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        super().__init__(manager, lanes, lanes.layout)
+
+
+_VECTOR = _Lanes("shapegraph_vector", _FLOATS)
+_MASK = _Lanes("shapegraph_mask", ir.VectorType(ir.IntType(1), LANES))
+
+
+def _instruction(function: Any, result: Any, operands: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+    """Teach Numba that calling `function` on `operands` is `emit(builder, *values)`."""
+
+    def typer(*given: Any) -> Any:
+        return result if given == operands else None
+
+    # Numba reads the number of arguments from the typer's signature.
+    typers = [lambda a: typer(a), lambda a, b: typer(a, b), lambda a, b, c: typer(a, b, c)]
+    type_callable(function)(lambda context: typers[len(operands) - 1])
+    lower_builtin(function, *operands)(lambda context, builder, signature, values: emit(builder, *values))
+    return function
+
+
+def _function(result: Any, operands: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+    return _instruction(lambda *values: NotImplemented, result, operands, emit)
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+    fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
+    return builder.call(fused, [a, b, c])
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
+
+
+def _preferring(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), a, b)
+
+
+_PAIR = (_VECTOR, _VECTOR)
+_instruction(operator.add, _VECTOR, _PAIR, ir.IRBuilder.fadd)
+_instruction(operator.iadd, _VECTOR, _PAIR, ir.IRBuilder.fadd)
+_instruction(operator.sub, _VECTOR, _PAIR, ir.IRBuilder.fsub)
+_instruction(operator.mul, _VECTOR, _PAIR, ir.IRBuilder.fmul)
+_instruction(operator.eq, _MASK, _PAIR, _comparison("=="))
+_instruction(operator.gt, _MASK, _PAIR, _comparison(">"))
+_instruction(operator.le, _MASK, _PAIR, _comparison("<="))
+_instruction(operator.lt, _MASK, _PAIR, _comparison("<"))
+
+fma = _function(_VECTOR, (_VECTOR, _VECTOR, _VECTOR), _multiply_add)
+"""`a * b + c`"""
+maximum = _function(_VECTOR, _PAIR, _preferring(">"))
+minimum = _function(_VECTOR, _PAIR, _preferring("<"))
+where = _function(_VECTOR, (_MASK, _VECTOR, _VECTOR), ir.IRBuilder.select)
+bits = _function(
+    types.int64,
+    (_MASK,),
+    lambda builder, mask: builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64)),
+)
+"""A mask as an integer, with lane 0 in the lowest bit."""
+lowest_bit = _function(types.int64, (types.int64,), lambda builder, n: builder.cttz(n, cgutils.true_bit))
+"""The position of the lowest set bit of an integer that is not zero."""
+
+
+@intrinsic
+def splat(typing: Any, number: Any) -> Any:
+    """`number` in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.insert_element(_FLOATS(ir.Undefined), values[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _VECTOR(types.float32), emit
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    matrix = context.make_array(signature.args[0])(context, builder, values[0])
+    first = cgutils.get_item_pointer(context, builder, signature.args[0], matrix, values[1:3])
+    return builder.bitcast(first, _FLOATS.as_pointer())
+
+
+def _is_matrix(array: Any) -> bool:
+    return (array.dtype, array.ndim, array.layout) == (types.float32, 2, "C")
+
+
+@intrinsic
+def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """`matrix[row, column : column + LANES]`"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=4)
+
+    return (_VECTOR(matrix, types.intp, types.intp), emit) if _is_matrix(matrix) else None
+
+
+@intrinsic
+def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """`matrix[row, column : column + LANES] = vector`"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[3], _address(context, builder, signature, values), align=4)
+        return context.get_dummy_value()
+
+    return (types.void(matrix, types.intp, types.intp, _VECTOR), emit) if _is_matrix(matrix) else None
+
+
+@intrinsic
+def add_to(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """`matrix[row, column : column + LANES] += vector`"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature, values)
+        builder.store(builder.fadd(builder.load(address, align=4), values[3]), address, align=4)
+        return context.get_dummy_value()
+
+    return (types.void(matrix, types.intp, types.intp, _VECTOR), emit) if _is_matrix(matrix) else None

@@ -1,0 +1,145 @@
+"""Checks each operation's arguments and picks its implementation: fused kernels or the plain definition."""
+
+from collections.abc import Callable, Sequence
+from types import ModuleType
+
+import torch
+from torch import Tensor, nn
+
+from shapegraph.errors import ShapegraphError
+from shapegraph.ops import plain
+from shapegraph.ops.plain import Aggregation
+
+
+def knn(x: Tensor, k: int) -> Tensor:
+    """Find every point's `k` nearest points in its own cloud, exactly.
+
+    Args:
+        x: (B, N, C) finite coordinates or features.
+        k: how many, from 1 to N.
+
+    Returns:
+        (B, N, k) int64 indices: the point itself, then the others by Euclidean distance, ties by index.
+    """
+    _check_clouds(x)
+    if k < 1:
+        raise ShapegraphError(f"k must be at least 1, not {k}")
+    if k > x.shape[1]:
+        raise ShapegraphError(f"a cloud of {x.shape[1]} points has no {k} neighbours; lower k or add points")
+    x = _at_full_precision(x.detach())
+    return _implementation(x).knn(x, k)
+
+
+def edge_conv(
+    x: Tensor,
+    neighbours: Tensor,
+    neighbour_weight: Tensor,
+    centre_weight: Tensor,
+    norm: nn.BatchNorm1d,
+    negative_slope: float,
+    aggregation: Aggregation,
+) -> Tensor:
+    """Aggregate `leaky_relu(norm(neighbour_weight x_j + centre_weight x_i))` over each point's neighbours j.
+
+    Args:
+        x: (B, N, C) features.
+        neighbours: (B, N, k) indices into each cloud.
+        neighbour_weight, centre_weight: (D, C).
+        norm: normalises over all B * N * k edges, and is updated as if it had been called on them.
+
+    Returns:
+        (B, N, D)
+    """
+    _check_clouds(x, channels=neighbour_weight.shape[1])
+    _check_graph(neighbours, x)
+    x = _at_full_precision(x)
+    return _implementation(x, norm, negative_slope).edge_conv(
+        x, neighbours.long(), neighbour_weight, centre_weight, norm, negative_slope, aggregation
+    )
+
+
+def pooled_unit(
+    parts: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm1d, negative_slope: float
+) -> tuple[Tensor, Tensor]:
+    """Pool `leaky_relu(norm(weight x_i))` over each cloud's points i.
+
+    Args:
+        parts: (B, N, C_p) features, joined along the channels to make x.
+        weight: (D, sum of C_p).
+        norm: normalises over all B * N points, and is updated as if it had been called on them.
+
+    Returns:
+        The maximum and the mean, (B, D) each.
+    """
+    for part in parts:
+        _check_clouds(part)
+    parts = [_at_full_precision(part) for part in parts]
+    return _implementation(parts[0], norm, negative_slope).pooled_unit(parts, weight, norm, negative_slope)
+
+
+def independently(function: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
+    """Apply a `function` that treats each item of `batch` on its own.
+
+    With the CPU kernels, items go one at a time: their temporaries stay in cache, and the rounding of
+    an item's result cannot depend on what it was batched with.
+    """
+    if len(batch) > 1 and _implementation(batch) is not plain:
+        return torch.cat([function(item) for item in batch.split(1)])
+    return function(batch)
+
+
+def has_fast_bfloat16() -> bool:
+    """Whether this CPU multiplies bfloat16 matrices in hardware."""
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def _implementation(x: Tensor, norm: nn.Module | None = None, negative_slope: float = 0.0) -> ModuleType:
+    ordinary_norm = norm is None or (
+        type(norm) is nn.BatchNorm1d
+        and norm.affine
+        and norm.track_running_stats
+        and norm.weight.dtype == torch.float32
+    )
+    # The kernels take the maximum before the activation, which therefore must not decrease.
+    monotone = negative_slope >= 0
+    if x.is_cpu and x.dtype == torch.float32 and x.numel() and ordinary_norm and monotone and _has_values(x):
+        from shapegraph.ops import cpu  # Numba is slow to import
+
+        return cpu
+    return plain
+
+
+def _has_values(x: Tensor) -> bool:
+    return not (torch.compiler.is_compiling() or torch.jit.is_tracing() or x.is_meta)
+
+
+def _at_full_precision(x: Tensor) -> Tensor:
+    """Under autocast, earlier layers hand over 16-bit features."""
+    return x.float() if x.is_cpu and x.itemsize < 4 and torch.is_autocast_enabled("cpu") else x
+
+
+def _check_clouds(x: Tensor, channels: int | None = None) -> None:
+    if x.ndim != 3 or not x.is_floating_point() or 0 in x.shape[1:]:
+        raise ShapegraphError(
+            f"expected floating-point clouds (batch, points, channels), not {x.dtype} {tuple(x.shape)}"
+        )
+    if channels is not None and x.shape[2] != channels:
+        raise ShapegraphError(
+            f"expected clouds (batch, points, {channels}) with the channels last, not {tuple(x.shape)}"
+        )
+
+
+def _check_graph(neighbours: Tensor, x: Tensor) -> None:
+    fits = neighbours.ndim == 3 and neighbours.shape[:2] == x.shape[:2] and neighbours.shape[2] > 0
+    if not fits or neighbours.dtype not in (torch.int32, torch.int64):
+        raise ShapegraphError(
+            f"expected integer neighbours ({x.shape[0]}, {x.shape[1]}, k), "
+            f"not {neighbours.dtype} {tuple(neighbours.shape)}"
+        )
+    if _has_values(x) and neighbours.numel():
+        lowest, highest = map(int, neighbours.aminmax())
+        if lowest < 0 or highest >= x.shape[1]:
+            raise ShapegraphError(
+                f"neighbour indices run from {lowest} to {highest}, but a cloud has {x.shape[1]} points"
+            )
