@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapegraph.errors import ShapeError, ShapegraphError
-from shapegraph.geometry.normalise import into_unit_sphere, not_stray, turn_upright
+from shapegraph.geometry.normalise import into_unit_sphere, turn_upright
 from shapegraph.geometry.shape import Shape
+from shapegraph.geometry.strays import not_stray
 from shapegraph.geometry.surface import sample_surface
 from shapegraph.geometry.thinning import thin_cloud
 
-PREPARATION_VERSION = 1
+PREPARATION_VERSION = 2
 """Part of the cache's key. Raise it whenever a file would be read or prepared into other points."""
 
 

@@ -8,9 +8,6 @@ from shapegraph.geometry.shape import Axis
 
 Points = NDArray[np.float64]
 
-_STRAY_SHARE = 0.02
-_STRAY_GAP = 1.5
-
 
 def turn_upright(points: Points, up: Axis) -> Points:
     """Turn (N, 3) points a quarter, about Y or X, so that the axis `up` becomes Z."""
@@ -30,21 +27,6 @@ def lengths(vectors: Points) -> NDArray[np.float64]:
 def median_point(points: Points) -> Points:
     """A centre that depends neither on stray points nor, even in its last digit, on point order."""
     return np.array([np.median(column) for column in points.T])
-
-
-def not_stray(points: Points, sample: Points) -> NDArray[np.bool_]:
-    """Which points belong to the shape of which `sample` is a fair sample.
-
-    Strays are the few outermost points that a wide empty shell parts from the rest. A pole or an
-    antenna is as far out and as sparse, but leaves no such shell.
-    """
-    centre = median_point(sample)
-    outermost = np.sort(lengths(sample - centre))[-1 - round(_STRAY_SHARE * len(sample)) :]
-    outermost = outermost[outermost > 0]
-    if len(outermost) == 0:
-        return np.ones(len(points), np.bool_)
-    before_gap = np.append(outermost[1:] > _STRAY_GAP * outermost[:-1], True)
-    return lengths(points - centre) <= _STRAY_GAP * outermost[before_gap.argmax()]
 
 
 def into_unit_sphere(points: Points) -> Points:

@@ -84,4 +84,4 @@ def _face_keys(corner_keys: Keys) -> Keys:
 
 def _two_level_keys(rough: Keys, exact: Keys) -> Keys:
     """Keys whose high half survives rounding, and whose low half tells near neighbours apart."""
-    return (rough << 32) | (exact >> 32)
+    return np.bitwise_or(rough << 32, exact >> 32)

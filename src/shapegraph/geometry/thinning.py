@@ -4,7 +4,8 @@ import numpy as np
 
 from shapegraph.geometry.chunks import map_rows
 from shapegraph.geometry.hashing import Keys, cell_keys, mix, repeat_numbers, uniform
-from shapegraph.geometry.normalise import Points, lengths, median_point, not_stray
+from shapegraph.geometry.normalise import Points, lengths, median_point
+from shapegraph.geometry.strays import not_stray
 
 _POOL = 16
 """Candidates for each point kept. It also bounds how much sparse regions, and so noise, are favoured."""
