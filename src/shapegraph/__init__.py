@@ -1,1 +1,48 @@
 """Graph neural networks on 3D shapes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shapegraph.errors import ShapeError, ShapegraphError
+
+if TYPE_CHECKING:
+    from shapegraph.data import Augmentation
+    from shapegraph.geometry.shape import Shape
+    from shapegraph.io import read
+    from shapegraph.model import Model, Prediction, load
+    from shapegraph.training import RECIPES, Evaluation, Recipe, evaluate, train
+
+__all__ = [
+    "RECIPES",
+    "Augmentation",
+    "Evaluation",
+    "Model",
+    "Prediction",
+    "Recipe",
+    "Shape",
+    "ShapeError",
+    "ShapegraphError",
+    "evaluate",
+    "load",
+    "read",
+    "train",
+]
+
+# Imported on first use, since torch takes seconds to load and reading a file does not need it.
+_MODULE_OF = {
+    "Augmentation": "data",
+    "Shape": "geometry.shape",
+    "read": "io",
+    **dict.fromkeys(["Model", "Prediction", "load"], "model"),
+    **dict.fromkeys(["RECIPES", "Evaluation", "Recipe", "evaluate", "train"], "training"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

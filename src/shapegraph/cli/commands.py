@@ -1,0 +1,56 @@
+"""One function a command, which returns the exit status. torch loads only once one of them runs."""
+
+import json
+import shlex
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import shapegraph as sg
+from shapegraph.cli import output
+from shapegraph.demo import run_demo
+from shapegraph.text import counted, printable, warn
+
+if TYPE_CHECKING:
+    from shapegraph.geometry.shape import Axis
+
+
+def demo(out: str | None) -> int:
+    with TemporaryDirectory(prefix="shapegraph-demo-") as temporary:
+        folder = Path(out or temporary)
+        result = run_demo(folder)
+    print(output.evaluation_report(result.evaluation), end="\n\n")
+    print(output.PREDICTION_HEADER)
+    print(output.prediction_row(result.example.relative_to(folder), result.prediction, top=3))
+    if out:
+        print(f"\nThe parts and the model are in {printable(out)}.")
+    print("\nNext, with one folder of your own shapes for each class: shapegraph train DATA --out RUN")
+    return 0
+
+
+def train(out: str, **options: Any) -> int:
+    sg.train(out=out, **options)
+    print(
+        printable(f"The model is in {out}. Use it with: shapegraph predict PATH --model {shlex.quote(out)}")
+    )
+    return 0
+
+
+def evaluate(data: str, model: str, up: "Axis | None", as_json: bool) -> int:
+    evaluation = sg.evaluate(data, model, up=up)
+    print(json.dumps(evaluation.to_json()) if as_json else output.evaluation_report(evaluation))
+    return 0
+
+
+def predict(paths: list[str], model: str, up: "Axis | None", as_json: bool, top: int) -> int:
+    total = failed = 0
+    for total, (path, result) in enumerate(sg.load(model).predict_files(paths, up=up), 1):
+        if total == 1 and not as_json:
+            print(output.PREDICTION_HEADER)
+        print((output.prediction_json if as_json else output.prediction_row)(path, result, top))
+        if isinstance(result, sg.ShapeError):
+            failed += 1
+            warn(f"{path}: {result.cause}")
+    if failed:
+        raise sg.ShapegraphError(f"{failed:,} of {counted(total, 'file')} could not be classified")
+    return 0

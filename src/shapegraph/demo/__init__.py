@@ -1,0 +1,40 @@
+"""The whole way from mesh files to a prediction, on mechanical parts that are generated on the spot."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shapegraph.errors import ShapegraphError
+
+if TYPE_CHECKING:
+    from shapegraph.model import Prediction
+    from shapegraph.training import Evaluation
+
+TRAINING_PARTS = 60
+TEST_PARTS = 15
+POINTS = 256
+EPOCHS = 25
+
+
+@dataclass(frozen=True)
+class DemoResult:
+    evaluation: "Evaluation"
+    example: Path
+    """One of the test parts"""
+    prediction: "Prediction"
+
+
+def run_demo(folder: Path, *, progress: bool = True) -> DemoResult:
+    """Write parts into `folder`/parts, train into `folder`/run, and try the model on unseen parts."""
+    # Imported here so that generating parts, which lives in this package, needs no torch.
+    from shapegraph.data import find_samples
+    from shapegraph.demo.parts import write_parts
+    from shapegraph.training import evaluate, train
+
+    if folder.exists() and any(folder.iterdir()):
+        raise ShapegraphError(f"{folder} is not empty: the demo needs a new or empty folder")
+    parts = folder / "parts"
+    write_parts(parts, train=TRAINING_PARTS, test=TEST_PARTS)
+    model = train(parts, out=folder / "run", points=POINTS, epochs=EPOCHS, progress=progress)
+    example = next(sample.path for sample in find_samples(parts) if sample.split == "test")
+    return DemoResult(evaluate(parts, model, progress=progress), example, model.predict([example])[0])

@@ -1,0 +1,190 @@
+"""A trained classifier: its network, the preparation of its input and its class names."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from shapegraph.data import Preprocessing, find_files, network_input, prepare
+from shapegraph.errors import ShapeError, ShapegraphError
+from shapegraph.geometry.shape import Axis, Shape
+from shapegraph.io import checked, read
+from shapegraph.models import Classifier, create_model
+from shapegraph.storage import read_record, reading, write_atomically, write_record
+from shapegraph.text import warn
+
+DESCRIPTION_FILE = "model.json"
+WEIGHTS_FILE = "model.safetensors"
+
+PathLike = str | os.PathLike[str]
+ShapeLike = PathLike | Shape | ArrayLike
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a model makes of one shape."""
+
+    probabilities: dict[str, float]
+    """By class name, in the order of `Model.classes`"""
+
+    @property
+    def label(self) -> str:
+        return self.top(1)[0][0]
+
+    @property
+    def confidence(self) -> float:
+        return self.probabilities[self.label]
+
+    def top(self, count: int = 3) -> list[tuple[str, float]]:
+        """The likeliest classes with their probabilities, best first."""
+        return sorted(self.probabilities.items(), key=lambda item: -item[1])[:count]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a model was trained on. Shapes are known by their content, so renaming hides none."""
+
+    training_digests: frozenset[str] = frozenset()
+    validation_digests: frozenset[str] = frozenset()
+    up: Axis | None = None
+    """The up axis that was given for the training files, if any"""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A trained classifier, as `train` and `load` return it."""
+
+    arch: str
+    network: Classifier = field(repr=False)
+    classes: tuple[str, ...]
+    preprocessing: Preprocessing
+    provenance: Provenance = field(default=Provenance(), repr=False)
+
+    def predict(self, shapes: Iterable[ShapeLike] | ShapeLike, *, up: Axis | None = None) -> list[Prediction]:
+        """One prediction for each path, Shape or (N, 3) array. Raises ShapeError for an unusable one."""
+        self.warn_of_missing_up(up)
+        return [self._predict_one(points) for points in self._inputs(shapes, up)]
+
+    def predict_files(
+        self, paths: Iterable[PathLike], *, up: Axis | None = None
+    ) -> Iterator[tuple[Path, Prediction | ShapeError]]:
+        """Go through files and folders one shape at a time. A damaged file yields its error."""
+        self.warn_of_missing_up(up)
+        for path in find_files([Path(path) for path in paths]):
+            try:
+                yield path, self._predict_one(self._input(path, up, str(path)))
+            except ShapeError as error:
+                yield path, error
+
+    def embed(
+        self, shapes: Iterable[ShapeLike] | ShapeLike, *, up: Axis | None = None
+    ) -> NDArray[np.float32]:
+        """(n, D): the pooled features of each shape, from which the network's head classifies."""
+        self.warn_of_missing_up(up)
+        rows = [self._run(self.network.embed, points) for points in self._inputs(shapes, up)]
+        if not rows:
+            raise ShapegraphError("there are no shapes to embed")
+        return torch.stack(rows).numpy()
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write the two files that `load` reads. A model that is there already stays, unless `overwrite`."""
+        folder = Path(folder)
+        if not overwrite and any((folder / name).exists() for name in (DESCRIPTION_FILE, WEIGHTS_FILE)):
+            raise ShapegraphError(f"{folder} holds a model already; pass overwrite=True to replace it")
+        folder.mkdir(parents=True, exist_ok=True)
+        tensors = {name: tensor.contiguous() for name, tensor in self.network.state_dict().items()}
+        weights = safetensors.torch.save(tensors)
+        write_atomically(folder / WEIGHTS_FILE, weights)
+        description = {
+            "arch": self.arch,
+            "network": asdict(self.network.config),
+            "classes": self.classes,
+            "preprocessing": asdict(self.preprocessing),
+            "weights_sha256": hashlib.sha256(weights).hexdigest(),
+            "up": self.provenance.up,
+            "training_digests": sorted(self.provenance.training_digests),
+            "validation_digests": sorted(self.provenance.validation_digests),
+        }
+        write_record(folder / DESCRIPTION_FILE, description)
+
+    def warn_of_missing_up(self, up: Axis | None) -> None:
+        """A wrong up axis fails silently, and is likely when training needed the option."""
+        if up is None and self.provenance.up not in (None, "z"):
+            warn(f"the model was trained with --up {self.provenance.up}; shapes saved that way need it too")
+
+    def _inputs(self, shapes: Any, up: Axis | None) -> Iterator[NDArray[np.float32]]:
+        is_single = isinstance(shapes, str | os.PathLike | Shape) or getattr(shapes, "ndim", None) == 2
+        for index, shape in enumerate([shapes] if is_single else shapes):
+            yield self._input(shape, up, f"shape {index}")
+
+    def _input(self, shape: Any, up: Axis | None, source: str) -> NDArray[np.float32]:
+        if isinstance(shape, str | os.PathLike):
+            shape, source = read(shape, up=up), os.fspath(shape)
+        else:
+            shape = shape if isinstance(shape, Shape) else Shape(shape)
+            shape = checked(replace(shape, up=up or shape.up), source)
+        return network_input(prepare(shape, self.preprocessing, source), self.preprocessing.points)
+
+    def _predict_one(self, points: NDArray[np.float32]) -> Prediction:
+        probabilities = self._run(self.network, points).double().softmax(0)
+        return Prediction(dict(zip(self.classes, probabilities.tolist(), strict=True)))
+
+    def _run(
+        self, forward: Callable[[torch.Tensor], torch.Tensor], points: NDArray[np.float32]
+    ) -> torch.Tensor:
+        with predicting(self.network):
+            return forward(torch.tensor(points[None]).to(next(self.network.parameters())))[0].cpu()
+
+
+@contextmanager
+def predicting(network: torch.nn.Module) -> Iterator[None]:
+    """Switch off dropout, batch statistics and gradients, and afterwards leave the network as it was."""
+    in_training = [module for module in network.modules() if module.training]
+    network.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module in in_training:
+            module.training = True
+
+
+def load(folder: PathLike) -> Model:
+    """Read the model that `train` or `Model.save` wrote. No code from the folder is run."""
+    description_path, weights_path = Path(folder, DESCRIPTION_FILE), Path(folder, WEIGHTS_FILE)
+    if not description_path.is_file():
+        raise ShapegraphError(f"{folder} holds no finished model: there is no {DESCRIPTION_FILE} in it")
+    description = read_record(description_path)
+    with reading(description_path):
+        model, checksum = _untrained(description), description["weights_sha256"]
+    with reading(weights_path):
+        weights = weights_path.read_bytes()
+        if hashlib.sha256(weights).hexdigest() != checksum:
+            raise ShapegraphError(f"it is damaged, or belongs to another {DESCRIPTION_FILE}")
+    with reading(description_path):
+        model.network.load_state_dict(safetensors.torch.load(weights))
+    return model
+
+
+def _untrained(description: dict[str, Any]) -> Model:
+    with torch.random.fork_rng(devices=[]):
+        network = create_model(description["arch"], **description["network"]).eval()
+    classes = tuple(description["classes"])
+    if not len(classes) == len(set(classes)) == network.config.num_classes:
+        raise ShapegraphError(f"it needs {network.config.num_classes} different class names")
+    provenance = Provenance(
+        frozenset(description["training_digests"]),
+        frozenset(description["validation_digests"]),
+        description["up"],
+    )
+    return Model(
+        description["arch"], network, classes, Preprocessing(**description["preprocessing"]), provenance
+    )

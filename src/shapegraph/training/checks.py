@@ -1,0 +1,22 @@
+"""Checks of settings, with messages that name the setting and what it may be."""
+
+import math
+from collections.abc import Collection
+
+from shapegraph.errors import ShapegraphError
+
+
+def check_whole(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise ShapegraphError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def check_number(name: str, value: object, most: float = math.inf) -> None:
+    if not isinstance(value, int | float) or not math.isfinite(value) or not 0 <= value <= most:
+        limits = "of at least 0" if most == math.inf else f"from 0 to {most}"
+        raise ShapegraphError(f"{name} must be a number {limits}, not {value!r}")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ShapegraphError(f"{name} must be one of {', '.join(choices)}, not {value!r}")

@@ -1,0 +1,52 @@
+"""Classification as a task for the training loop."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn.functional import cross_entropy
+
+from shapegraph.data import training_batch
+from shapegraph.training.metrics import accuracy, class_indices, class_mean_accuracy, confusion_matrix
+from shapegraph.training.recipe import Recipe
+from shapegraph.training.split import Split
+
+
+class Classification:
+    def __init__(self, split: Split, recipe: Recipe) -> None:
+        self._split = split
+        self._recipe = recipe
+        self._targets = class_indices(split.prepared, split.training, split.classes)
+
+    def draw(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
+        return draw_balanced(self._targets, count, self._recipe.class_balance, rng)
+
+    def loss(
+        self, network: torch.nn.Module, batch: NDArray[np.int64], points: int, rng: np.random.Generator
+    ) -> tuple[torch.Tensor, dict[str, float]]:
+        split, recipe = self._split, self._recipe
+        clouds = training_batch(split.prepared, split.training[batch], points, recipe.augmentation, rng)
+        logits = network(torch.from_numpy(clouds)).float()
+        targets = torch.from_numpy(self._targets[batch])
+        loss = cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing)
+        return loss, {"accuracy": (logits.argmax(1) == targets).float().mean().item()}
+
+    def validate(self, network: torch.nn.Module, points: int) -> dict[str, float]:
+        split = self._split
+        if not len(split.validation):
+            return {}
+        confusion = confusion_matrix(network, split.prepared, split.validation, split.classes, points)
+        return {"accuracy": accuracy(confusion), "class_accuracy": class_mean_accuracy(confusion)}
+
+
+def draw_balanced(
+    targets: NDArray[np.int64], count: int, balance: float, rng: np.random.Generator
+) -> NDArray[np.int64]:
+    """`count` indices in random order, each drawn in proportion to its class's size to the power -balance.
+
+    Evenly spaced draws keep every shape within one of its due, so with equal weights an epoch is a plain
+    shuffle.
+    """
+    order = rng.permutation(len(targets))
+    ends = np.cumsum(np.bincount(targets)[targets[order]] ** -float(balance))
+    draws = (np.arange(count) + 0.5) * (ends[-1] / count)
+    return rng.permutation(order[np.searchsorted(ends, draws)])

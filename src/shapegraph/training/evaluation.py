@@ -1,0 +1,121 @@
+"""Scoring a trained model on shapes that it has not learned from."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegraph.data import PreparedSet, find_samples, prepare_samples
+from shapegraph.errors import ShapeError, ShapegraphError
+from shapegraph.geometry.shape import Axis
+from shapegraph.model import Model, PathLike, Provenance, load
+from shapegraph.text import warn
+from shapegraph.training import metrics
+
+Scored = Literal["test", "unseen", "validation"]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    split: Scored
+    """What was scored: the test split, else the files new to the model, else its validation shapes"""
+    classes: tuple[str, ...]
+    confusion: NDArray[np.int64]
+    """(classes, classes): how often the row's class was taken for the column's"""
+    seen: tuple[str, ...]
+    """The shapes left out because they were in the model's training data"""
+    damaged: tuple[ShapeError, ...]
+    unknown_classes: dict[str, int]
+    """The shapes left out because the model lacks their class, counted by class"""
+
+    @property
+    def count(self) -> int:
+        return int(self.confusion.sum())
+
+    @property
+    def accuracy(self) -> float:
+        return metrics.accuracy(self.confusion)
+
+    @property
+    def class_accuracy(self) -> float:
+        """The mean of the classes' accuracies, so that a rare class counts as much as a common one."""
+        return metrics.class_mean_accuracy(self.confusion)
+
+    def by_class(self) -> dict[str, dict[str, float]]:
+        counts, right = self.confusion.sum(1).tolist(), self.confusion.diagonal().tolist()
+        rows = zip(self.classes, counts, right, strict=True)
+        return {label: {"count": count, "accuracy": hits / count} for label, count, hits in rows if count}
+
+    def confusions(self) -> list[tuple[str, str, int]]:
+        """(true class, predicted class, count) for each kind of mistake, the commonest first."""
+        mistakes = [
+            (self.classes[true], self.classes[predicted], int(self.confusion[true, predicted]))
+            for true, predicted in np.argwhere(self.confusion)
+            if true != predicted
+        ]
+        return sorted(mistakes, key=lambda mistake: -mistake[2])
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "split": self.split,
+            "count": self.count,
+            "accuracy": self.accuracy,
+            "class_accuracy": self.class_accuracy,
+            "classes": self.by_class(),
+            "confusions": [
+                {"label": label, "predicted": predicted, "count": count}
+                for label, predicted, count in self.confusions()
+            ],
+            "left_out": {
+                "seen": list(self.seen),
+                "damaged": [{"path": error.source, "error": error.cause} for error in self.damaged],
+                "unknown_classes": self.unknown_classes,
+            },
+        }
+
+
+def evaluate(
+    data: PathLike, model: Model | PathLike, *, up: Axis | None = None, progress: bool = True
+) -> Evaluation:
+    """Score a model, or the one in a run folder, on a data folder. Its training shapes never count."""
+    model = model if isinstance(model, Model) else load(model)
+    model.warn_of_missing_up(up)
+    samples = find_samples(Path(data))
+    test_samples = [sample for sample in samples if sample.split == "test"]
+    samples = test_samples or samples
+    known = [sample for sample in samples if sample.label in model.classes]
+    unknown = Counter(sample.label for sample in samples if sample.label not in model.classes)
+    if not known:
+        raise ShapegraphError(f"the model knows none of the classes in {data}, such as {min(unknown)}")
+
+    prepared = prepare_samples(known, model.preprocessing, up=up, progress=progress)
+    damaged = tuple(error for _, error in prepared.failures)
+    for error in damaged:
+        warn(f"left out {error}")
+    split, is_scored = _choose(prepared, model.provenance, is_test=bool(test_samples))
+    if not is_scored.any():
+        cause = "was in the model's training data" if len(prepared) else "is damaged"
+        raise ShapegraphError(
+            f"nothing to score: every {'test ' if test_samples else ''}shape in {data} {cause}"
+        )
+    confusion = metrics.confusion_matrix(
+        model.network, prepared, np.flatnonzero(is_scored), model.classes, model.preprocessing.points
+    )
+    seen = tuple(prepared.samples[index].name for index in np.flatnonzero(~is_scored))
+    return Evaluation(split, model.classes, confusion, seen, damaged, dict(unknown))
+
+
+def _choose(
+    prepared: PreparedSet, provenance: Provenance, *, is_test: bool
+) -> tuple[Scored, NDArray[np.bool_]]:
+    trained, validated = (
+        np.array([digest in digests for digest in prepared.digests], bool)
+        for digests in (provenance.training_digests, provenance.validation_digests)
+    )
+    unseen = ~trained & ~validated
+    if is_test:
+        return "test", unseen
+    return ("unseen", unseen) if unseen.any() else ("validation", validated & ~trained)

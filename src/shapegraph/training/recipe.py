@@ -1,0 +1,93 @@
+"""How a network is trained, and the recipes that have names."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from shapegraph.data import Augmentation
+from shapegraph.errors import ShapegraphError
+from shapegraph.training.checks import check_choice, check_number, check_whole
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings of a training run that do not depend on the data or the network."""
+
+    optimizer: Literal["muon", "adamw", "sgd"] = "muon"
+    learning_rate: float = 0.005
+    """The peak of a cosine schedule. Muon's updates are scaled to AdamW's size, so one rate serves both"""
+    final_rate: float = 0.01
+    """The last learning rate, as a share of the peak"""
+    warmup: float = 0.03
+    """The share of the steps over which the rate rises to its peak"""
+    momentum: float = 0.9
+    weight_decay: float = 0.05
+    muon_rows: int = 64
+    """Muon orthogonalises a matrix in groups of about this many rows; its cost grows in proportion"""
+    batch_size: int = 32
+    epochs: int = 60
+    step_limits: tuple[int, int] | None = (400, 10_000)
+    """Epochs are added or dropped to keep the steps in this range. None: exactly `epochs`"""
+    point_stages: tuple[tuple[int, float], ...] = ((256, 0.5), (512, 0.3))
+    """(points, share of the epochs) for the first stages; the remaining epochs use all points"""
+    label_smoothing: float = 0.1
+    class_balance: float = 0.5
+    """0 draws every shape once an epoch, 1 draws every class equally often"""
+    augmentation: Augmentation = field(default_factory=Augmentation)
+
+    def __post_init__(self) -> None:
+        check_choice("optimizer", self.optimizer, ("muon", "adamw", "sgd"))
+        check_whole("batch_size", self.batch_size, 2)  # BatchNorm needs two shapes
+        check_whole("epochs", self.epochs, 1)
+        check_whole("muon_rows", self.muon_rows, 1)
+        check_number("learning_rate", self.learning_rate)
+        check_number("weight_decay", self.weight_decay)
+        check_number("momentum", self.momentum, 0.999)
+        for name in ("final_rate", "warmup", "label_smoothing", "class_balance"):
+            check_number(name, getattr(self, name), 1)
+        if self.learning_rate == 0:
+            raise ShapegraphError("learning_rate must be above 0")
+        if self.step_limits is not None:
+            check_whole("the lower of step_limits", self.step_limits[0], 1)
+            check_whole("the upper of step_limits", self.step_limits[1], self.step_limits[0])
+        for points, share in self.point_stages:
+            check_whole("a count in point_stages", points, 1)
+            check_number("a share in point_stages", share, 1)
+        check_number("the sum of the shares in point_stages", sum(s for _, s in self.point_stages), 1)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        augmentation = Augmentation(**_with_tuples(fields["augmentation"]))
+        return cls(**{**_with_tuples(fields), "augmentation": augmentation})
+
+
+def _with_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_tuples(item) for name, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
+RECIPES = {
+    "default": Recipe(),
+    # ModelNet's shapes face along the axes, and its classes hold their own mirror images.
+    "fast": Recipe(
+        epochs=23,
+        step_limits=None,
+        point_stages=((256, 0.61), (512, 0.26)),
+        label_smoothing=0.2,
+        class_balance=0,
+        augmentation=Augmentation(turn="quarter", mirror=True, stretch=(0.8, 1.25), shift=0.05, jitter=0),
+    ),
+    # Wang et al. 2019, as their published PyTorch code trains.
+    "paper": Recipe(
+        optimizer="sgd",
+        learning_rate=0.1,
+        warmup=0,
+        weight_decay=1e-4,
+        epochs=250,
+        step_limits=None,
+        point_stages=(),
+        label_smoothing=0.2,
+        class_balance=0,
+        augmentation=Augmentation(turn="none", mirror=False, stretch=(2 / 3, 3 / 2), shift=0.2, jitter=0),
+    ),
+}

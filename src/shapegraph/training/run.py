@@ -1,0 +1,121 @@
+"""A training run from start to finish: options, data, the loop and the saved model."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+
+from shapegraph.errors import ShapegraphError
+from shapegraph.geometry.shape import Axis
+from shapegraph.model import Model, PathLike, Provenance, load
+from shapegraph.models import create_model
+from shapegraph.text import counted, warn
+from shapegraph.training.classification import Classification
+from shapegraph.training.loop import Loop, Stream, seeded
+from shapegraph.training.optimizers import create_optimizers
+from shapegraph.training.recipe import Recipe
+from shapegraph.training.run_folder import RunFolder
+from shapegraph.training.schedule import Schedule
+from shapegraph.training.settings import Pose, Precision, Settings
+from shapegraph.training.split import Split, make_split
+
+
+def train(
+    data: PathLike | None = None,
+    *,
+    out: PathLike | None = None,
+    arch: str | None = None,
+    recipe: str | Recipe | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    pose: Pose | None = None,
+    points: int | None = None,
+    k: int | None = None,
+    dynamic: bool | None = None,
+    edge: str | None = None,
+    validation: float | None = None,
+    up: Axis | None = None,
+    precision: Precision | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Model:
+    """Train a classifier on a folder of shapes. An option left as None has its default, or the resumed run's.
+
+    Args:
+        data: `<class>/*`, `<class>/{train,test}/*`, `{train,val,test}/<class>/*` or ModelNet40's HDF5 files.
+        out: The run's folder. Without one, nothing is kept on disk.
+        arch: "dgcnn-small" (the default), "dgcnn" or "pointnet".
+        recipe: "default", "fast", "paper" or a `Recipe`.
+        epochs, batch_size, learning_rate: These override the recipe.
+        pose: "any" turns the training shapes every way; "upright" (the default) keeps their up axis.
+        points: How many points of a shape the network sees; 1,024 by default.
+        k, dynamic, edge: Options of the network, as for `create_model`.
+        validation: The share of the training shapes to hold out, from 0 to 0.5.
+        up: The axis that points up in the files, where it is not their format's usual one.
+        precision: Of the training arithmetic. "auto" (the default) takes bfloat16 where the CPU has it.
+        seed: Decides the validation split, the first weights and every random choice; 0 by default.
+        resume: Continue the run in `out`.
+        overwrite: Replace the run in `out`. Other files there are left alone.
+        progress: Report progress on standard error.
+    """
+    options = {name: value for name, value in locals().items() if value is not None}
+    for name in ("out", "resume", "overwrite", "progress"):
+        options.pop(name, None)
+    if data is not None:
+        options["data"] = str(Path(data).absolute())
+    if resume and (overwrite or out is None):
+        raise ShapegraphError("resuming needs the run's folder, and cannot be combined with overwriting it")
+
+    with ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        stack.enter_context(torch.enable_grad())
+        folder = RunFolder(Path(stack.enter_context(TemporaryDirectory()) if out is None else out))
+        stack.enter_context(folder.claimed(resume=resume, overwrite=overwrite))
+        if resume and folder.holds_run:
+            settings = folder.settings().resumed_with(options)
+            split = make_split(settings, progress=progress)
+        else:
+            settings = _new_settings(options, folder, resume)
+            with folder.proposing(settings):
+                split = make_split(settings, progress=progress)
+        if folder.is_pending:
+            folder.start(split)
+        else:
+            folder.check_same_data(split)
+        if not folder.is_finished:
+            _fit(settings, split, folder, progress).save(folder.path, overwrite=True)
+        folder.drop_checkpoint()
+        return load(folder.path)
+
+
+def _new_settings(options: dict[str, Any], folder: RunFolder, resume: bool) -> Settings:
+    reason = f"{folder.path} holds no run to resume" if resume else "this is a new run"
+    if "data" not in options:
+        raise ShapegraphError(f"{reason}, so a data folder is needed")
+    if resume:
+        warn(f"{reason}, so a new one starts")
+    return Settings.from_options(options)
+
+
+def _fit(settings: Settings, split: Split, folder: RunFolder, progress: bool) -> Model:
+    recipe = settings.adjusted_recipe()
+    schedule = Schedule(recipe, len(split.training), len(split.validation), settings.points)
+    seeded(settings.seed, Stream.WEIGHTS)
+    network = create_model(settings.arch, num_classes=len(split.classes), **settings.network)
+    optimizers = create_optimizers(recipe, network.parameters(), network.head[-1])
+    if progress:
+        print(
+            f"Training {settings.arch} on {len(split.training):,} shapes of {len(split.classes)} classes "
+            f"for {counted(schedule.epochs, 'epoch')}, with {len(split.validation):,} more for validation",
+            file=sys.stderr,
+        )
+    task, bfloat16 = Classification(split, recipe), settings.precision == "bfloat16"
+    Loop(network, optimizers, task, schedule, folder, settings.seed, bfloat16).run(progress=progress)
+    provenance = Provenance(split.digests(split.training), split.digests(split.validation), settings.up)
+    return Model(settings.arch, network, split.classes, settings.preprocessing, provenance)
