@@ -4,20 +4,23 @@ Nothing is trusted without its checksum, so an interrupted write or a damaged by
 shapes it touched. Readers need no lock, and what they have mapped never changes under them.
 """
 
+import logging
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from struct import Struct
 from typing import BinaryIO
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from shapegraph.errors import ShapegraphError
+
+_log = logging.getLogger(__name__)
 
 Cloud = NDArray[np.float32]
 
@@ -57,7 +60,7 @@ class PointCache:
         with self._explained():
             self.folder.mkdir(parents=True, exist_ok=True)
             with (
-                FileLock(self.folder / "lock"),
+                self._locked(),
                 _appending(self._points, _POINT_BYTES) as points,
                 _appending(self._index, _ENTRY.size) as index,
             ):
@@ -70,6 +73,14 @@ class PointCache:
                     index.flush()
 
                 yield store
+
+    def _locked(self) -> AbstractContextManager[object]:
+        lock = FileLock(self.folder / "lock")
+        try:
+            return lock.acquire(timeout=5)
+        except Timeout:
+            _log.warning("Waiting for another process to finish preparing shapes in %s", self.folder)
+            return lock.acquire()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

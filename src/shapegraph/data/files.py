@@ -7,8 +7,6 @@ from pathlib import Path
 from shapegraph.errors import ShapegraphError
 from shapegraph.io import is_shape_file
 
-_RUN_MARKER = "model.json"
-
 
 def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Replace each folder by the shape files under it.
@@ -35,7 +33,7 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
             entries = sorted(listing, key=lambda entry: entry.name)
     except OSError as error:
         raise ShapegraphError(f"cannot list {folder}: {error.strerror}") from error
-    if above and any(entry.name == _RUN_MARKER for entry in entries):
+    if above and _is_run([folder / entry.name for entry in entries if entry.name.startswith("model.")]):
         return
     for entry in entries:
         if entry.name.startswith(".") or entry.name == "__MACOSX":
@@ -46,3 +44,8 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
             yield from walk(path, above | {real, *real.parents})
         else:
             yield path
+
+
+def _is_run(model_files: list[Path]) -> bool:
+    """A `model.json` marks a training run, unless it describes a mesh beside it, such as `model.obj`."""
+    return any(file.name == "model.json" for file in model_files) and not any(map(is_shape_file, model_files))

@@ -1,0 +1,83 @@
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from shapegraph.data import Augmentation, PreparedSet, evaluation_batch, training_batch
+from shapegraph.errors import ShapegraphError
+
+STILL = Augmentation(turn="none", stretch=(1, 1), shift=0)
+NUMBERED = PreparedSet(clouds=[np.arange(3 * n, dtype=np.float32).reshape(n, 3) / 3 for n in (100, 4)])
+
+
+def transforms(augmentation):
+    """Where 1,000 draws send the three axes, and the origin."""
+    frame = PreparedSet(clouds=[np.eye(4, 3, dtype=np.float32)])
+    batch = training_batch(frame, [0] * 1000, 4, augmentation, np.random.default_rng(0))
+    return batch[:, :3] - batch[:, 3:], batch[:, 3]
+
+
+def test_training_draws_fresh_subsets_and_repeats_only_when_short():
+    batch = training_batch(NUMBERED, [0, 0, 1], 50, STILL, np.random.default_rng(0))
+    first, second, short = (set(cloud[:, 0]) for cloud in batch)
+    assert len(first) == len(second) == 50 < len(first | second)
+    assert short == {0, 1, 2, 3}
+
+
+def test_evaluation_takes_the_first_points():
+    assert evaluation_batch(NUMBERED, [1, 0], 5)[..., 0].tolist() == [[0, 1, 2, 3, 0], [0, 1, 2, 3, 4]]
+
+
+def test_the_same_generator_state_gives_the_same_batch():
+    everything = Augmentation(turn="any", mirror=True, jitter=0.01)
+    first, second = (training_batch(NUMBERED, [0, 1], 8, everything, np.random.default_rng(3)) for _ in "12")
+    assert first.dtype == np.float32
+    assert np.array_equal(first, second)
+
+
+def test_the_defaults_keep_proportions_handedness_and_up():
+    axes, _ = transforms(Augmentation())
+    assert (np.linalg.det(axes) > 0).all()
+    assert np.linalg.cond(axes).max() < 1.11
+    assert np.abs(axes[:, 2, :2]).max() < 1e-6
+
+
+@pytest.mark.parametrize(("mirror", "poses"), [(False, 4), (True, 8)])
+def test_quarter_turns_give_the_symmetries_of_a_square(mirror, poses):
+    axes, _ = transforms(replace(STILL, turn="quarter", mirror=mirror))
+    assert len(np.unique(axes + 0.0, axis=0)) == poses
+    assert (axes[:, 2] == [0, 0, 1]).all()
+
+
+def test_upright_turns_face_every_way_equally():
+    axes, _ = transforms(replace(STILL, turn="upright"))
+    assert (
+        stats.kstest(np.arctan2(axes[:, 0, 1], axes[:, 0, 0]), "uniform", (-np.pi, 2 * np.pi)).pvalue > 0.01
+    )
+
+
+def test_free_turns_are_uniform_rotations():
+    axes, _ = transforms(replace(STILL, turn="any"))
+    assert np.linalg.det(axes) == pytest.approx(1, abs=1e-5)
+    # Each entry of a uniform rotation of space is uniform.
+    assert stats.kstest(axes.reshape(-1, 9), "uniform", (-1, 2)).pvalue.min() > 0.001
+
+
+def test_stretch_shift_and_jitter_have_the_sizes_asked_for():
+    axes, origins = transforms(replace(STILL, stretch=(0.5, 2), shift=0.2))
+    scales = axes.diagonal(axis1=1, axis2=2)
+    assert (scales.min(), scales.max()) == pytest.approx((0.5, 2), abs=0.01)
+    assert (origins.min(), origins.max()) == pytest.approx((-0.2, 0.2), abs=0.01)
+    assert transforms(replace(STILL, jitter=0.03))[1].std() == pytest.approx(0.03, rel=0.05)
+
+
+def test_settings_survive_json():
+    assert Augmentation(**json.loads(json.dumps(asdict(STILL)))) == STILL
+
+
+@pytest.mark.parametrize("setting", [{"turn": "z"}, {"stretch": (-1, 1)}, {"shift": -1}, {"jitter": np.nan}])
+def test_bad_settings_are_named(setting):
+    with pytest.raises(ShapegraphError, match=next(iter(setting))):
+        Augmentation(**setting)

@@ -1,0 +1,42 @@
+import math
+import os
+import subprocess
+import sys
+
+import pytest
+
+from shapegraph.data.workers import map_in_workers, parallel_map
+from shapegraph.errors import ShapegraphError
+
+
+def test_results_keep_their_order():
+    assert list(map_in_workers(abs, range(0, -50, -1), workers=2, chunk_size=3)) == list(range(50))
+
+
+def test_quick_work_stays_in_this_process():
+    assert list(parallel_map(lambda _: os.getpid(), range(5))) == [os.getpid()] * 5
+
+
+def test_a_worker_s_error_reaches_the_caller():
+    with pytest.raises(ValueError, match="negative"):
+        list(map_in_workers(math.factorial, [1, -1, 2], workers=1, chunk_size=1))
+
+
+def test_a_worker_s_death_is_an_error_not_a_hang():
+    with pytest.raises(ShapegraphError, match="ended early"):
+        list(map_in_workers(os._exit, [1, 1, 1], workers=1, chunk_size=1))
+
+
+def test_an_unguarded_script_runs_once_and_its_workers_end_with_it(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import os\n"
+        "from shapegraph.data.workers import map_in_workers\n"
+        "results = map_in_workers(print, ['noise'] * 4, workers=2, chunk_size=1)\n"
+        "print(next(results), flush=True)\n"
+        "os._exit(0)\n"
+    )
+    # A worker left behind would hold standard error open, and this would time out.
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=60)
+    assert done.stdout == "None\n"
+    assert "Error" not in done.stderr

@@ -1,0 +1,16 @@
+import numpy as np
+import pytest
+
+from shapegraph.geometry.normalise import into_unit_sphere, turn_upright
+
+
+@pytest.mark.parametrize("up", "xyz")
+def test_the_up_axis_becomes_z_without_a_mirror(up):
+    turned = turn_upright(np.eye(3), up)
+    assert turned["xyz".index(up)].tolist() == [0, 0, 1]
+    assert np.linalg.det(turned) == pytest.approx(1)
+
+
+def test_a_small_shape_far_away_keeps_its_digits():
+    points = np.array([[0, 0, 0], [1, 0, 0], [5, 0, 0]]) / 1024 + 2.0**40
+    assert into_unit_sphere(points)[:, 0] == pytest.approx([-2 / 3, -1 / 3, 1], abs=1e-15)
