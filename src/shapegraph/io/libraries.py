@@ -1,0 +1,31 @@
+"""Other libraries' absence and failures, as errors that say what to do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
+
+from shapegraph.errors import ShapeError
+
+_REQUIREMENTS = {"las": "laspy lazrs", "pcd": "python-neo-lzf", "step": "cascadio"}
+
+
+def optional(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ShapeError(
+            f"this file needs the '{extra}' extra: pip install {_REQUIREMENTS[extra]}"
+        ) from error
+
+
+@contextmanager
+def failures_as(cause: str) -> Iterator[None]:
+    """Parsers raise all kinds of exceptions on a damaged file; each becomes a `ShapeError`."""
+    try:
+        yield
+    except (ShapeError, PermissionError):
+        raise
+    except Exception as error:
+        detail = f"no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise ShapeError(f"{cause} ({detail[:120]})") from error

@@ -1,0 +1,114 @@
+"""The lines of a text file as numbers, with errors that name the line."""
+
+import io
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from shapegraph.errors import ShapeError
+from shapegraph.io.limits import check_complete
+from shapegraph.io.ragged import Ragged
+
+# Not the sign in 1.#INF, which is how older Windows programs print infinity.
+COMMENT = re.compile(r"#(?<!\d\.#).*")
+_NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE)
+
+
+def decode(data: bytes) -> str:
+    """Only names and comments hold other than ASCII, so bytes that are not UTF-8 do no harm."""
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
+
+
+def is_number(word: str) -> bool:
+    return _NUMBER.fullmatch(word) is not None
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Lines that hold something, each with its place in the file."""
+
+    text: list[str]
+    numbers: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, text: str, first_number: int = 1) -> "Lines":
+        """For formats that separate by spaces, where a comma can only be a decimal comma."""
+        lines = list(map(str.strip, COMMENT.sub("", text).replace(",", ".").rstrip().split("\n")))
+        every = cls(lines, np.arange(first_number, first_number + len(lines)))
+        return every if all(lines) else every.where(list(map(bool, lines)))
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def __getitem__(self, span: slice) -> "Lines":
+        return Lines(self.text[span], self.numbers[span])
+
+    def where(self, kept: Sequence[bool]) -> "Lines":
+        return Lines(list(compress(self.text, kept)), self.numbers[np.array(kept, bool)])
+
+    def split_off(self, declared: int, things: str) -> tuple["Lines", "Lines"]:
+        """The lines that a header declares, and the rest."""
+        check_complete(declared, len(self), things)
+        return self[:declared], self[declared:]
+
+    def by_keyword(self) -> defaultdict[str, "Lines"]:
+        """What follows each line's first word, grouped by that word in lower case."""
+        rests: defaultdict[str, list[str]] = defaultdict(list)
+        places: defaultdict[str, list[int]] = defaultdict(list)
+        for place, line in enumerate(self.text):
+            words = line.split(None, 1)
+            keyword = words[0].lower()
+            rests[keyword].append(words[1] if len(words) > 1 else "")
+            places[keyword].append(place)
+        groups = {keyword: Lines(rests[keyword], self.numbers[places[keyword]]) for keyword in rests}
+        return defaultdict(lambda: self[:0], groups)
+
+    def error(self, index: int, fault: str) -> ShapeError:
+        hint = "; is the file binary, or saved as UTF-16 and not UTF-8?" if "\0" in self.text[index] else ""
+        return ShapeError(f"line {self.numbers[index]} {fault}{hint}")
+
+    def refuse(self, faulty: NDArray[np.bool_], fault: str) -> None:
+        if faulty.any():
+            raise self.error(int(faulty.argmax()), fault)
+
+    def refuse_surplus(self) -> None:
+        """A count that is too low would otherwise leave part of the shape out."""
+        if self.text:
+            raise self.error(0, "is beyond the counts that the file declares")
+
+    def rows(self, likely_type: DTypeLike = np.float64) -> Ragged:
+        """The numbers on each line. Lines of one length and of the likely type are parsed fastest."""
+        if self.text and all(self.text):
+            with suppress(ValueError):
+                table = np.loadtxt(self.text, likely_type, comments=None, ndmin=2)
+                if len(table) == len(self):
+                    return Ragged(table.ravel(), np.full(len(table), table.shape[1]))
+        sizes = np.fromiter(map(len, map(str.split, self.text)), np.int64, len(self))
+        if not sizes.any():
+            return Ragged(np.empty(0), sizes)
+        try:
+            return Ragged(np.loadtxt([" ".join(self.text)], comments=None, ndmin=1), sizes)
+        except ValueError:
+            index, word = next(
+                (index, word)
+                for index, line in enumerate(self.text)
+                for word in line.split()
+                if not is_number(word)
+            )
+            raise self.error(index, f"has {word[:40]!r} where a number should be") from None
+
+    def table(self, width: int | None = None) -> NDArray[Any]:
+        """(lines, width) numbers. With no width given, the first line sets it."""
+        rows = self.rows()
+        if width is None:
+            width = max(3, int(rows.sizes[:1].sum()))
+        for index in np.flatnonzero(rows.sizes != width)[:1]:
+            raise self.error(int(index), f"has {rows.sizes[index]} columns where {width} are expected")
+        return rows.values.reshape(len(self), width)

@@ -1,0 +1,115 @@
+"""The Point Cloud Library's PCD: text, binary or compressed."""
+
+import logging
+import re
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegraph.errors import ShapeError
+from shapegraph.geometry.shape import Shape
+from shapegraph.io.columns import COORDINATES, cloud_from_named
+from shapegraph.io.libraries import failures_as, optional
+from shapegraph.io.limits import check_bytes, check_complete, check_count
+from shapegraph.io.lines import Lines, decode
+
+_END_OF_HEADER = re.compile(rb"[\r\n][ \t]*DATA[ \t]+(\w+)[ \t]*(\r\n|\n|\r)", re.IGNORECASE)
+_COLOR_SHIFTS = {"red": 16, "green": 8, "blue": 0}
+
+Columns = dict[str, NDArray[Any]]
+
+
+def read_pcd(path: Path) -> Shape:
+    data = path.read_bytes()
+    end = _END_OF_HEADER.search(data)
+    if end is None:
+        raise ShapeError("truncated, or not a PCD file: the header has no DATA line")
+    header, body = decode(data[: end.end()]), data[end.end() :]
+    with failures_as("the PCD header is not valid"):
+        record, count = _layout(Lines.of(header.lower()))
+    check_count(count, "points")
+    match end[1].lower():
+        case b"ascii":
+            columns = _text_columns(Lines.of(decode(body), header.count("\n") + 1), record, count)
+        case b"binary":
+            check_complete(count, len(body) // record.itemsize, "points")
+            records = np.frombuffer(body, record, count)
+            columns = {name: records[name][:, 0] for name in record.names or ()}
+        case b"binary_compressed":
+            columns = _compressed_columns(body, record, count)
+        case other:
+            raise ShapeError(f"the PCD encoding {other.decode()!r} is not supported")
+    return cloud_from_named(_with_colors(_returns_only(columns, path)))
+
+
+def _layout(lines: Lines) -> tuple[np.dtype[Any], int]:
+    """The type of one point's record, and the number of points."""
+    entries = {keyword: rest.text[0].split() for keyword, rest in lines.by_keyword().items()}
+    names = entries.get("columns") or entries["fields"]
+    sizes, kinds, counts = (
+        entries.get(keyword, [default] * len(names))
+        for keyword, default in (("size", "4"), ("type", "f"), ("count", "1"))
+    )
+    fields = [
+        # Padding is always named _, and so comes more than once.
+        (f"_{index}" if name == "_" else name, f"<{kind}{size}", (int(count),))
+        for index, (name, size, kind, count) in enumerate(zip(names, sizes, kinds, counts, strict=True))
+    ]
+    if not fields or not set(kinds) <= set("iuf") or min(map(int, counts)) < 1:
+        raise ValueError("FIELDS, TYPE or COUNT")
+    if "points" in entries:
+        return np.dtype(fields), int(entries["points"][0])
+    return np.dtype(fields), int(entries["width"][0]) * int(entries.get("height", "1")[0])
+
+
+def _text_columns(lines: Lines, record: np.dtype[Any], count: int) -> Columns:
+    rows, rest = lines.split_off(count, "points")
+    rest.refuse_surplus()
+    widths = {name: record[name].shape[0] for name in record.names or ()}
+    if rows and len(rows.text[0].split()) < sum(widths.values()):  # PCL leaves padding out of text
+        widths = {name: width for name, width in widths.items() if not name.startswith("_")}
+    table = rows.table(sum(widths.values()))
+    return {
+        name: table[:, start] for name, start in zip(widths, np.cumsum([0, *widths.values()]), strict=False)
+    }
+
+
+def _compressed_columns(body: bytes, record: np.dtype[Any], count: int) -> Columns:
+    """LZF, of one field after another rather than one point after another."""
+    lzf = optional("lzf", "pcd")
+    with failures_as("truncated, or the compressed points are damaged"):
+        packed_size, size = struct.unpack_from("<2I", body)
+        if len(body) < 8 + packed_size:
+            raise ShapeError(f"truncated: {packed_size} compressed bytes declared, {len(body) - 8} found")
+        check_bytes(size)
+        data = lzf.decompress(body[8 : 8 + packed_size], size) or b""
+    if len(data) != count * record.itemsize:
+        raise ShapeError(f"damaged: {count} points declared, {len(data) // record.itemsize} found")
+    return {
+        name: np.frombuffer(data, field[0], count, count * field[1])[:, 0]
+        for name, field in (record.fields or {}).items()
+    }
+
+
+def _returns_only(columns: Columns, path: Path) -> Columns:
+    """NaN is the format's mark for a ray that met nothing."""
+    missed = np.any([np.isnan(columns[axis]) for axis in COORDINATES if axis in columns], axis=0)
+    if not missed.any():
+        return columns
+    logging.getLogger(__name__).warning("%s: left out %d points with no return (NaN)", path, missed.sum())
+    return {name: column[~missed] for name, column in columns.items()}
+
+
+def _with_colors(columns: Columns) -> Columns:
+    """A colour is three bytes of one 32-bit word, which may be typed or printed as a float."""
+    packed = columns.get("rgb", columns.get("rgba"))
+    if packed is None:
+        return columns
+    is_float = packed.dtype == np.float32 or (
+        packed.dtype.kind == "f" and not ((packed % 1 == 0) & (abs(packed) < 2**32)).all()
+    )
+    word = packed.astype(np.float32).view(np.uint32) if is_float else packed.astype(np.int64)
+    return columns | {name: (word >> shift).astype(np.uint8) for name, shift in _COLOR_SHIFTS.items()}

@@ -1,0 +1,154 @@
+"""PLY, text or binary in either byte order."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapegraph.errors import ShapeError
+from shapegraph.geometry.shape import Shape
+from shapegraph.geometry.triangulate import strip_triangles
+from shapegraph.io.columns import cloud_from_named
+from shapegraph.io.limits import check_complete
+from shapegraph.io.lines import Lines, decode
+from shapegraph.io.ply_header import Element, Header, parse_header
+from shapegraph.io.ragged import Ragged
+from shapegraph.io.validity import whole_numbers
+
+Columns = dict[str, NDArray[Any] | Ragged]
+# For a type: the value that starts at each position of the data, and how many positions one takes.
+View = Callable[[np.dtype[Any]], tuple[NDArray[Any], int]]
+
+
+def read_ply(path: Path) -> Shape:
+    data = path.read_bytes()
+    header = parse_header(data)
+    header = replace(
+        header, elements=[element for element in header.elements if element.count and element.properties]
+    )
+    elements = dict((_text_elements if header.is_text else _binary_elements)(header, data))
+    if "vertex" not in elements:
+        raise ShapeError("there are no vertices")
+    cloud = cloud_from_named({name: c for name, c in elements["vertex"].items() if not isinstance(c, Ragged)})
+    if "face" in elements:
+        return replace(cloud, faces=_corners(elements["face"]).triangles(cloud.points))
+    if "tristrips" in elements:
+        return replace(cloud, faces=_strips(_corners(elements["tristrips"])))
+    return cloud
+
+
+def _corners(columns: Columns) -> Ragged:
+    lists = {name: column for name, column in columns.items() if isinstance(column, Ragged)}
+    for name in ("vertex_indices", "vertex_index", *(lists if len(lists) == 1 else ())):
+        if name in lists:
+            return lists[name]
+    raise ShapeError("the faces have no list of vertex_indices")
+
+
+def _strips(rows: Ragged) -> NDArray[np.int64]:
+    """A strip ends with its row, or at an index of -1."""
+    indices = np.insert(whole_numbers(rows.values, "face indices"), rows.starts, -1)
+    strips = np.split(indices, np.flatnonzero(indices == -1))
+    return np.concatenate([strip_triangles(strip[1:]) for strip in strips])
+
+
+def _text_elements(header: Header, data: bytes) -> Iterator[tuple[str, Columns]]:
+    body = Lines.of(decode(data[header.byte_count :]), header.line_count + 1)
+    for element in header.elements:
+        lines, body = body.split_off(element.count, element.things)
+        yield element.name, _text_columns(element, lines)
+    body.refuse_surplus()
+
+
+def _text_columns(element: Element, lines: Lines) -> Columns:
+    rows = lines.rows(np.float64 if any(p.type.kind == "f" for p in element.properties) else np.int64)
+    starts = rows.starts
+
+    def view(_: np.dtype[Any]) -> tuple[NDArray[Any], int]:
+        return rows.values, 1
+
+    positions = _positions(element, starts, view)
+    ends = positions[-1]
+    lines.refuse(ends > starts + rows.sizes, "is truncated: it has fewer numbers than the header declares")
+    lines.refuse(ends < starts + rows.sizes, "has more numbers than the header declares")
+    columns = _columns(element, positions, view)
+    for prop in element.properties:
+        column = columns[prop.name]
+        # A colour of 1 is full as a float, and nearly black as a byte.
+        if (
+            prop.type == np.uint8
+            and not isinstance(column, Ragged)
+            and (column == column.astype(np.uint8)).all()
+        ):
+            columns[prop.name] = column.astype(np.uint8)
+    return columns
+
+
+def _binary_elements(header: Header, data: bytes) -> Iterator[tuple[str, Columns]]:
+    def view(dtype: np.dtype[Any]) -> tuple[NDArray[Any], int]:
+        return np.ndarray(len(data) - dtype.itemsize + 1, dtype, data, strides=1), dtype.itemsize
+
+    position = header.byte_count
+    for element in header.elements:
+        positions = _binary_positions(element, data, position, view)
+        yield element.name, _columns(element, positions, view)
+        position = int(positions[-1][-1])
+    if data[position:].strip(b"\0 \r\n"):
+        raise ShapeError(f"{len(data) - position} bytes are beyond the counts that the header declares")
+
+
+def _binary_positions(element: Element, data: bytes, start: int, view: View) -> list[NDArray[np.int64]]:
+    layout = [
+        (prop.type.itemsize, *((None, 0) if prop.size_type is None else view(prop.size_type)))
+        for prop in element.properties
+    ]
+
+    def end_of_record(position: int) -> int:
+        for item_size, sizes, size_bytes in layout:
+            count = 1 if sizes is None else sizes.item(min(position, len(sizes) - 1))
+            position += size_bytes + item_size * abs(count)
+        return position
+
+    # Nearly always every record is as long as the first, which needs no loop.
+    length = end_of_record(start) - start
+    fitting = (len(data) - start) // length
+    if all(prop.size_type is None for prop in element.properties):
+        check_complete(element.count, fitting, element.things)
+    if fitting >= element.count:
+        positions = _positions(element, start + length * np.arange(element.count), view)
+        if (positions[-1] - positions[0] == length).all():
+            return positions
+    bounds = [start]
+    while len(bounds) <= element.count and (end := end_of_record(bounds[-1])) <= len(data):
+        bounds.append(end)
+    check_complete(element.count, len(bounds) - 1, element.things)
+    return _positions(element, np.array(bounds[:-1]), view)
+
+
+def _positions(element: Element, starts: NDArray[np.int64], view: View) -> list[NDArray[np.int64]]:
+    """Where each property starts in every record, then where the records end. Callers check the ends."""
+    positions = [starts]
+    for prop in element.properties:
+        length: Any = view(prop.type)[1]
+        if prop.size_type is not None:
+            sizes, size_length = view(prop.size_type)
+            counts = sizes[np.minimum(positions[-1], len(sizes) - 1)].astype(np.int64)
+            length = size_length + length * np.abs(counts).clip(0, len(sizes))
+        positions.append(positions[-1] + length)
+    return positions
+
+
+def _columns(element: Element, positions: list[NDArray[np.int64]], view: View) -> Columns:
+    columns: Columns = {}
+    for prop, (starts, ends) in zip(element.properties, pairwise(positions), strict=True):
+        values, step = view(prop.type)
+        if prop.size_type is None:
+            columns[prop.name] = values[starts]
+        else:
+            firsts = starts + view(prop.size_type)[1]
+            columns[prop.name] = Ragged.gather(values, firsts, (ends - firsts) // step, step)
+    return columns

@@ -1,0 +1,55 @@
+"""STL, binary or text. Every triangle has three vertices of its own."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from shapegraph.errors import ShapeError
+from shapegraph.geometry.shape import Shape
+from shapegraph.io.limits import check_complete
+from shapegraph.io.lines import Lines, decode
+from shapegraph.io.ragged import Ragged
+
+_HEADER_SIZE = 84
+_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+_TEXT_START = re.compile(r"^\s*(solid|facet)", re.IGNORECASE | re.MULTILINE)
+
+
+def read_stl(path: Path) -> Shape:
+    data = path.read_bytes()
+    declared = int.from_bytes(data[80:_HEADER_SIZE], "little")
+    # Many binary headers begin with "solid" too, but text has no zero bytes.
+    is_text = (
+        len(data) != _HEADER_SIZE + declared * _FACET.itemsize
+        and b"\0" not in data[:512]
+        and _TEXT_START.search(decode(data[:512]))
+    )
+    return _read_text(Lines.of(decode(data))) if is_text else _read_binary(data, declared)
+
+
+def _read_binary(data: bytes, declared: int) -> Shape:
+    if len(data) < _HEADER_SIZE:
+        raise ShapeError("truncated: too short for an STL header")
+    found = (len(data) - _HEADER_SIZE) // _FACET.itemsize
+    check_complete(declared, found, "triangles")
+    if found > declared and data[_HEADER_SIZE + declared * _FACET.itemsize :].strip(b"\0 \r\n"):
+        raise ShapeError(f"{declared} triangles declared, but the file holds {found}")
+    points = np.frombuffer(data, _FACET, declared, _HEADER_SIZE)["corners"].astype(np.float64).reshape(-1, 3)
+    return Shape(points, np.arange(len(points)).reshape(-1, 3))
+
+
+def _read_text(lines: Lines) -> Shape:
+    if not lines.text[-1].lower().replace(" ", "").startswith("endsolid"):
+        raise ShapeError("truncated: the file does not end with 'endsolid'")
+    groups = lines.by_keyword()
+    vertices, facets = groups["vertex"], groups["facet"]
+    points = vertices.table(3)
+    firsts = np.searchsorted(vertices.numbers, facets.numbers)
+    sizes = np.diff(firsts, append=len(points))
+    facets.refuse(sizes < 3, "begins a facet of fewer than three vertices")
+    if sizes.sum() != len(points):
+        raise vertices.error(0, "has a vertex outside any facet")
+    if len(groups["endfacet"]) > len(facets):
+        raise ShapeError(f"damaged: {len(facets)} facets begin, but {len(groups['endfacet'])} end")
+    return Shape(points, Ragged(np.arange(len(points)), sizes).triangles(points))

@@ -1,0 +1,121 @@
+"""How a text table is laid out: its separator, its header, and the line where its rows begin."""
+
+import csv
+import re
+from dataclasses import dataclass
+
+from shapegraph.errors import ShapeError
+from shapegraph.io.columns import COORDINATES, meanings
+from shapegraph.io.lines import COMMENT, Lines, is_number
+
+# None is any run of white space. On a tie the earlier wins.
+_SEPARATORS = (";", "|", "\t", ",", None)
+_COMMENT_STARTS = ("#", "//", "%")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
+_SPACED_UNIT = re.compile(r"\s+(\(\w+\)|\[\w+\])")
+_LINES_STUDIED = 200
+_LONGEST_LINE = 20_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str | None
+    first_row: int
+    """An index into the lines"""
+    width: int
+    columns: dict[str, int]
+    """The position of each column to read"""
+    is_named: bool
+
+
+def cells(line: str, separator: str | None) -> list[str]:
+    if '"' not in line:
+        return line.split(separator)
+    return next(
+        csv.reader(
+            [line.strip() if separator is None else line], delimiter=separator or " ", skipinitialspace=True
+        )
+    )
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith(_COMMENT_STARTS)
+
+
+def declared_count(line: str) -> int | None:
+    """The number on a line that holds only a count of points."""
+    word = line.strip(' \t,;"')
+    return int(word) if word.isdecimal() and len(word) < 30 else None
+
+
+def find_layout(lines: Lines) -> Layout:
+    top = lines.text[:_LINES_STUDIED]
+    for index, line in enumerate(top):
+        if len(line) > _LONGEST_LINE or (_CONTROL.search(line) and not is_comment(line)):
+            raise lines.error(
+                index, "has a control character" if _CONTROL.search(line) else "is too long for one point"
+            )
+    bare = [
+        "" if is_comment(line) or declared_count(line) is not None else COMMENT.sub("", line) for line in top
+    ]
+    separator = max(_SEPARATORS, key=lambda option: sum(sum(_numeric(line, option)) for line in bare))
+    first_row = _first_row(bare, separator)
+    rows = [line for line in bare[first_row:] if line.strip()]
+    width = max(len(_filled_cells(row, separator)) for row in rows[: 1 if separator is None else None])
+    kinds = [_numeric(row, separator, empty=True) for row in rows]
+    numeric = [column for column in range(width) if any(any(row[column : column + 1]) for row in kinds)]
+
+    for index in reversed(range(first_row)):
+        names = _names(top[index], separator)
+        found = meanings(names)
+        if found.keys() >= set(COORDINATES) and (len(names) == width or not is_comment(top[index])):
+            used = {name: at for name, at in found.items() if at in numeric or name in COORDINATES}
+            return Layout(separator, first_row, len(names), used, is_named=True)
+    for index in range(first_row)[-1:]:
+        names = _names(bare[index], separator)
+        if len(names) == width and (len(numeric) > 3 or meanings(names).keys() & {*COORDINATES, "label"}):
+            raise lines.error(index, "is a header that does not name the columns x, y and z")
+    if len(numeric) < 3:
+        raise lines.error(first_row, f"has {len(numeric)} columns of numbers; a point needs x, y and z")
+    return Layout(separator, first_row, width, {str(column): column for column in numeric}, is_named=False)
+
+
+def _first_row(bare: list[str], separator: str | None) -> int:
+    """Titles are passed over, but not a line that could be a damaged row."""
+    candidate = None
+    after_header = False
+    for index, line in enumerate(bare):
+        kinds = _numeric(line, separator)
+        if meanings(_names(line, separator)).keys() >= set(COORDINATES):
+            candidate, after_header = None, True
+        elif any(kinds) and (after_header or (all(kinds) and len(kinds) >= 3)):
+            return index if candidate is None else candidate
+        elif (
+            candidate is None
+            and any(kinds)
+            and (2 * sum(kinds) + kinds[0] > len(kinds) or sum(kinds[:4]) >= 3)
+        ):
+            candidate = index
+    if candidate is None:
+        raise ShapeError("there are no rows of x, y and z numbers")
+    return candidate
+
+
+def _filled_cells(line: str, separator: str | None) -> list[str]:
+    """Without the empty cells that a spreadsheet leaves at the end."""
+    row = [cell.strip() for cell in cells(line, separator)]
+    while row and not row[-1]:
+        row.pop()
+    return row
+
+
+def _names(line: str, separator: str | None) -> list[str]:
+    """A header need not be separated like its rows."""
+    line = _SPACED_UNIT.sub("", line.lstrip("#/% "))
+    options = [_filled_cells(line, option) for option in (separator, *_SEPARATORS)]
+    return next((names for names in options if meanings(names).keys() >= set(COORDINATES)), options[0])
+
+
+def _numeric(line: str, separator: str | None, empty: bool = False) -> list[bool]:
+    """Which cells hold a number; empty cells count only if asked."""
+    return [is_number(cell.replace(",", ".")) for cell in _filled_cells(line, separator) if cell or empty]
