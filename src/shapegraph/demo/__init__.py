@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 TRAINING_PARTS = 60
 TEST_PARTS = 15
 POINTS = 256
-EPOCHS = 25
+EPOCHS = 15
 
 
 @dataclass(frozen=True)

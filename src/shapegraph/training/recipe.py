@@ -22,7 +22,7 @@ class Recipe:
     momentum: float = 0.9
     weight_decay: float = 0.05
     muon_rows: int = 64
-    """Muon orthogonalises a matrix in groups of about this many rows; its cost grows in proportion"""
+    """Muon orthogonalises a matrix in groups of this many rows, if they divide it; fewer cost less"""
     batch_size: int = 32
     epochs: int = 60
     step_limits: tuple[int, int] | None = (400, 10_000)
