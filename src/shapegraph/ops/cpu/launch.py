@@ -20,10 +20,13 @@ _SHARED_SOURCES = ("launch.py", "norm_kernels.py", "simd.py")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-helper = numba.njit(**_OPTIONS, no_cpython_wrapper=True)
+# Kernels allocate nothing, so they need no reference counts, which would be atomic and in the inner loops.
+_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+
+helper = numba.njit(**_HELPER_OPTIONS)
 """Marks a function that only kernels call."""
 
-reassociating_helper = numba.njit(**_OPTIONS, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
+reassociating_helper = numba.njit(**_HELPER_OPTIONS, fastmath={"reassoc", "contract"})
 """Marks a helper whose sums may be reordered, and so vectorised."""
 
 

@@ -18,12 +18,9 @@ def knn(x: Tensor, k: int) -> Tensor:
     batch, points, channels = clouds.shape
     padded = _round_up(points, math.lcm(LANES, kernels.TILE))
 
-    centres, scaled, half_norms = (
-        np.zeros((batch, channels)),
-        empty(batch, padded, channels),
-        empty(batch, padded),
-    )
-    kernels.condition(batch, clouds, centres, scaled, half_norms)
+    centres = np.zeros((batch, channels))
+    tiles = empty(batch, padded // kernels.TILE, channels + 1, kernels.TILE)
+    kernels.pack(batch, clouds, centres, tiles)
     if not np.isfinite(centres).all():
         raise ShapegraphError("cannot find neighbours among points with NaN or infinite values")
 
@@ -36,9 +33,8 @@ def knn(x: Tensor, k: int) -> Tensor:
     kernels.search(
         tasks,
         clouds,
-        scaled,
-        half_norms,
-        empty(workers, channels, LANES),
+        tiles,
+        empty(workers, channels + 1, LANES),
         empty(workers, padded, LANES),
         empty(workers, groups, LANES),
         empty(workers, 3, capacity, LANES),

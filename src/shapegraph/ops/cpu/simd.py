@@ -146,3 +146,35 @@ def add_to(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return (types.void(matrix, types.intp, types.intp, _VECTOR), emit) if _is_matrix(matrix) else None
+
+
+def _pointer(array: Any, item: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.bitcast(data, context.get_value_type(signature.return_type))
+
+    return (types.CPointer(item)(array), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def items(typing: Any, array: Any) -> Any:
+    """`array.ravel()` without the test for a negative index at every use."""
+    return _pointer(array, array.dtype)
+
+
+@intrinsic
+def vectors(typing: Any, array: Any) -> Any:
+    """An array from `memory.empty`, of rows of LANES floats, as something to index for whole rows."""
+    return _pointer(array, _VECTOR)
+
+
+@intrinsic
+def keep_loops_rolled(typing: Any) -> Any:
+    """In the calling function, whose loops already fill the registers: unrolled, they would spill."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.function.attributes.add("optsize")
+        builder.function.attributes.add("noinline")
+        return context.get_dummy_value()
+
+    return types.void(), emit
