@@ -1,0 +1,16 @@
+"""Making coordinates of any magnitude safe to compute with."""
+
+import numpy as np
+
+from shapegraph.errors import ShapeError
+from shapegraph.geometry.normalise import Points
+
+
+def near_unit_scale(points: Points) -> Points:
+    """Scale by a power of two, which loses no digits, so that squares neither overflow nor vanish."""
+    if len(points) == 0:
+        raise ShapeError("has no points")
+    largest = np.maximum(points.max(), -points.min())
+    if not np.isfinite(largest):
+        raise ShapeError("has coordinates that are NaN or infinite")
+    return np.ldexp(points, -np.frexp(largest)[1], dtype=np.float64)
