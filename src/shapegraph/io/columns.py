@@ -70,7 +70,7 @@ def cloud_from_unnamed(table: NDArray[Any]) -> Shape:
         else:
             break
         rest = rest[:, 3:]
-    if rest.shape[1] == 1 and _are_whole(rest):
+    if rest.shape[1] == 1 and _are_whole(rest) and (rest >= -1).all():
         opaque_alpha = "red" in columns and (rest == 255).all()
         if not opaque_alpha:
             columns["label"] = rest[:, 0]

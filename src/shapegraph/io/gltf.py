@@ -36,7 +36,7 @@ def parse_gltf(data: bytes, folder: Path) -> Shape:
         surfaces = [item for item in placed if item[0].get("mode", _TRIANGLES) >= _TRIANGLES]
         placed = surfaces or [item for item in placed if item[0]["mode"] == _POINTS]
         if not placed:
-            raise ShapeError("the scene has no triangles or points")
+            raise ShapeError("the file has no surfaces or points")
         _check_totals(document, placed)
         return _joined([_shape(document, primitive, matrix) for primitive, matrix in placed])
 

@@ -26,6 +26,7 @@ def read_las(path: Path) -> Shape:
             check_count(header.point_count, "points")
             if header.are_points_compressed:
                 optional("lazrs", "las")
+                _check_chunk_table(path, size, header.offset_to_point_data)
             else:
                 room = (size - header.offset_to_point_data) // header.point_format.size
                 check_complete(header.point_count, room, "points")
@@ -49,3 +50,17 @@ def _check_records(path: Path, size: int) -> None:
         signature, count = struct.unpack("<4s96xI", file.read(104))
     if signature == b"LASF":
         check_complete(count, size // _RECORD_HEADER_SIZE, "header records")
+
+
+def _check_chunk_table(path: Path, size: int, points_start: int) -> None:
+    """lazrs allocates for however many chunks the table declares, and ends the process if it cannot."""
+    with path.open("rb") as file:
+        file.seek(points_start)
+        (table_start,) = struct.unpack("<q", file.read(8))
+        if table_start <= points_start:  # a writer that cannot seek puts the position last
+            file.seek(size - 8)
+            (table_start,) = struct.unpack("<q", file.read(8))
+        if not points_start < table_start <= size - 8:
+            raise ShapeError("truncated: the table of compressed chunks is missing")
+        file.seek(table_start)
+        check_complete(struct.unpack("<4xI", file.read(8))[0], size, "compressed chunks")

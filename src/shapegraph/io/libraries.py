@@ -26,6 +26,9 @@ def failures_as(cause: str) -> Iterator[None]:
         yield
     except (ShapeError, PermissionError):
         raise
-    except Exception as error:
+    except BaseException as error:
+        # A panic in a Rust extension is no `Exception`, and its class cannot be imported.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
         detail = f"no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise ShapeError(f"{cause} ({detail[:120]})") from error

@@ -16,8 +16,8 @@ from shapegraph.errors import ShapeError
 from shapegraph.io.limits import check_complete
 from shapegraph.io.ragged import Ragged
 
-# Not the sign in 1.#INF, which is how older Windows programs print infinity.
-COMMENT = re.compile(r"#(?<!\d\.#).*")
+# Not the sign in 1.#INF, an older Windows program's infinity, nor in a spreadsheet's errors.
+COMMENT = re.compile(r"#(?<!\d\.#)(?!N/A\b|NV\b|NAME\?|[A-Z/0]{3,6}!|#+[,;\t]\s*[-\d]).*")
 _NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE)
 
 
@@ -40,7 +40,9 @@ class Lines:
     @classmethod
     def of(cls, text: str, first_number: int = 1) -> "Lines":
         """For formats that separate by spaces, where a comma can only be a decimal comma."""
-        lines = list(map(str.strip, COMMENT.sub("", text).replace(",", ".").rstrip().split("\n")))
+        if "#" in text:  # far quicker than the pattern's own search
+            text = COMMENT.sub("", text)
+        lines = list(map(str.strip, text.replace(",", ".").rstrip().split("\n")))
         every = cls(lines, np.arange(first_number, first_number + len(lines)))
         return every if all(lines) else every.where(list(map(bool, lines)))
 

@@ -66,6 +66,8 @@ def _counts(header: re.Match[str], lines: Lines) -> tuple[list[int], Lines]:
 def _polygons(lines: Lines) -> Ragged:
     """Each line is a count, that many indices, and perhaps a colour."""
     rows = lines.rows(np.int64)
+    if (rows.sizes == 4).all() and (rows.values[::4] == 3).all():  # plain triangles, as in most files
+        return Ragged(rows.values.reshape(-1, 4)[:, 1:].ravel(), rows.sizes - 1)
     starts = rows.starts
     sizes = whole_numbers(rows.values[starts], "corner counts")
     lines.refuse((sizes < 0) | (sizes >= rows.sizes), "is truncated: the face lacks some of its corners")

@@ -42,7 +42,7 @@ def read_pcd(path: Path) -> Shape:
             columns = _compressed_columns(body, record, count)
         case other:
             raise ShapeError(f"the PCD encoding {other.decode()!r} is not supported")
-    return cloud_from_named(_with_colors(_returns_only(columns, path)))
+    return cloud_from_named(_with_colors(_returns_only(columns, path), record))
 
 
 def _layout(lines: Lines) -> tuple[np.dtype[Any], int]:
@@ -103,13 +103,15 @@ def _returns_only(columns: Columns, path: Path) -> Columns:
     return {name: column[~missed] for name, column in columns.items()}
 
 
-def _with_colors(columns: Columns) -> Columns:
-    """A colour is three bytes of one 32-bit word, which may be typed or printed as a float."""
-    packed = columns.get("rgb", columns.get("rgba"))
-    if packed is None:
+def _with_colors(columns: Columns, record: np.dtype[Any]) -> Columns:
+    """A colour is three bytes of one 32-bit word, which may be declared as a float."""
+    name = "rgb" if "rgb" in columns else "rgba"
+    if name not in columns:
         return columns
-    is_float = packed.dtype == np.float32 or (
-        packed.dtype.kind == "f" and not ((packed % 1 == 0) & (abs(packed) < 2**32)).all()
+    packed = columns[name]
+    word = (
+        packed.astype(np.float32).view(np.uint32)
+        if record[name].base.kind == "f"
+        else packed.astype(np.int64)
     )
-    word = packed.astype(np.float32).view(np.uint32) if is_float else packed.astype(np.int64)
-    return columns | {name: (word >> shift).astype(np.uint8) for name, shift in _COLOR_SHIFTS.items()}
+    return columns | {color: (word >> shift).astype(np.uint8) for color, shift in _COLOR_SHIFTS.items()}

@@ -97,20 +97,22 @@ def _binary_elements(header: Header, data: bytes) -> Iterator[tuple[str, Columns
         positions = _binary_positions(element, data, position, view)
         yield element.name, _columns(element, positions, view)
         position = int(positions[-1][-1])
-    if data[position:].strip(b"\0 \r\n"):
+    if data[position:].strip():
         raise ShapeError(f"{len(data) - position} bytes are beyond the counts that the header declares")
 
 
 def _binary_positions(element: Element, data: bytes, start: int, view: View) -> list[NDArray[np.int64]]:
     layout = [
-        (prop.type.itemsize, *((None, 0) if prop.size_type is None else view(prop.size_type)))
+        (prop.type.itemsize, None if prop.size_type is None else view(prop.size_type)[0])
         for prop in element.properties
     ]
 
     def end_of_record(position: int) -> int:
-        for item_size, sizes, size_bytes in layout:
-            count = 1 if sizes is None else sizes.item(min(position, len(sizes) - 1))
-            position += size_bytes + item_size * abs(count)
+        for item_size, sizes in layout:
+            if sizes is None:
+                position += item_size
+            else:
+                position += sizes.itemsize + item_size * abs(sizes.item(min(position, len(sizes) - 1)))
         return position
 
     # Nearly always every record is as long as the first, which needs no loop.

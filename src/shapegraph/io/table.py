@@ -1,5 +1,6 @@
 """Points as rows of text: XYZ, PTS, TXT and CSV."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from shapegraph.io.columns import cloud_from_named, cloud_from_unnamed
 from shapegraph.io.limits import check_complete
 from shapegraph.io.lines import COMMENT, Lines, decode
 from shapegraph.io.table_layout import Layout, cells, declared_count, find_layout, is_comment
+
+_SUMMARY = re.compile(r'[\s",;|]*((grand |sub)?totals?|sum|summe|average|mean)\b', re.IGNORECASE)
 
 
 def read_table(path: Path) -> Shape:
@@ -27,6 +30,8 @@ def read_table(path: Path) -> Shape:
             line for line in preamble if declared_count(line) is None
         }  # joined files repeat their header
         rows = rows.where([line not in repeated and not is_comment(line) for line in rows.text])
+    while len(rows) > 1 and _SUMMARY.match(rows.text[-1]):
+        rows = rows[:-1]
     counts = [count for count in map(declared_count, preamble) if count is not None]
     if counts:
         rows = _counted_rows(rows, counts[-1])
@@ -95,10 +100,12 @@ def _with_decimal_points(rows: Lines) -> Lines:
 
 def _refuse_ambiguous(table: NDArray[np.float64], layout: Layout, cloud: Shape) -> None:
     """Tables without a header whose first three columns may well not be x, y and z."""
-    if table.shape[1] > 3 and len(table) > 3 and table[0, 0] % 1 == 0 and (np.diff(table[:, 0]) == 1).all():
+    first, steps = table[:, 0], np.diff(table[:, 0])
+    is_counter = table.shape[1] > 3 and len(table) > 3 and (first % 1 == 0).all() and (steps > 0).all()
+    if is_counter and ((steps == 1).all() or (table[:, 1:4] % 1).any(axis=0).all()):
         raise ShapeError("the first column looks like row numbers; add a header line that names x, y and z")
     could_be_halves = layout.separator == "," and table.shape[1] == 6 and (table[:, 1::2] >= 0).all()
-    if could_be_halves and (table % 1 == 0).all() and cloud.colors is None and cloud.normals is None:
+    if could_be_halves and (table % 1 == 0).all() and cloud.normals is None:
         raise ShapeError(
-            "commas seem to mark both decimals and columns; use decimal points, or add a header line"
+            "commas may mark both decimals and columns; use decimal points, or add a header line"
         )

@@ -10,7 +10,6 @@ from shapegraph.io.lines import COMMENT, Lines, is_number
 
 # None is any run of white space. On a tie the earlier wins.
 _SEPARATORS = (";", "|", "\t", ",", None)
-_COMMENT_STARTS = ("#", "//", "%")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 _SPACED_UNIT = re.compile(r"\s+(\(\w+\)|\[\w+\])")
 _LINES_STUDIED = 200
@@ -39,7 +38,8 @@ def cells(line: str, separator: str | None) -> list[str]:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith(_COMMENT_STARTS)
+    line = line.lstrip()
+    return line.startswith(("//", "%")) or COMMENT.match(line) is not None
 
 
 def declared_count(line: str) -> int | None:
@@ -58,7 +58,7 @@ def find_layout(lines: Lines) -> Layout:
     bare = [
         "" if is_comment(line) or declared_count(line) is not None else COMMENT.sub("", line) for line in top
     ]
-    separator = max(_SEPARATORS, key=lambda option: sum(sum(_numeric(line, option)) for line in bare))
+    separator = _separator(bare)
     first_row = _first_row(bare, separator)
     rows = [line for line in bare[first_row:] if line.strip()]
     width = max(len(_filled_cells(row, separator)) for row in rows[: 1 if separator is None else None])
@@ -67,9 +67,8 @@ def find_layout(lines: Lines) -> Layout:
 
     for index in reversed(range(first_row)):
         names = _names(top[index], separator)
-        found = meanings(names)
-        if found.keys() >= set(COORDINATES) and (len(names) == width or not is_comment(top[index])):
-            used = {name: at for name, at in found.items() if at in numeric or name in COORDINATES}
+        if _names_coordinates(names) and (len(names) == width or not is_comment(top[index])):
+            used = {name: at for name, at in meanings(names).items() if at in numeric or name in COORDINATES}
             return Layout(separator, first_row, len(names), used, is_named=True)
     for index in range(first_row)[-1:]:
         names = _names(bare[index], separator)
@@ -80,13 +79,31 @@ def find_layout(lines: Lines) -> Layout:
     return Layout(separator, first_row, width, {str(column): column for column in numeric}, is_named=False)
 
 
+def _separator(bare: list[str]) -> str | None:
+    """The one that both the header and the rows use or else the one that sets most numbers apart."""
+
+    def merit(option: str | None) -> tuple[bool, int, int]:
+        kinds = [_numeric(line, option, empty=True) for line in bare]
+        split = [
+            cells(line, option) for line, row in zip(bare, kinds, strict=True) if option and not any(row)
+        ]
+        shared = any(map(_names_coordinates, split)) and any(any(row) and len(row) >= 3 for row in kinds)
+        return shared, sum(map(sum, kinds)), -len({len(row) for row in kinds if sum(row) >= 3})
+
+    return max(_SEPARATORS, key=merit)
+
+
+def _names_coordinates(names: list[str]) -> bool:
+    return meanings(names).keys() >= set(COORDINATES)
+
+
 def _first_row(bare: list[str], separator: str | None) -> int:
     """Titles are passed over, but not a line that could be a damaged row."""
     candidate = None
     after_header = False
     for index, line in enumerate(bare):
         kinds = _numeric(line, separator)
-        if meanings(_names(line, separator)).keys() >= set(COORDINATES):
+        if _names_coordinates(_names(line, separator)):
             candidate, after_header = None, True
         elif any(kinds) and (after_header or (all(kinds) and len(kinds) >= 3)):
             return index if candidate is None else candidate
@@ -113,7 +130,7 @@ def _names(line: str, separator: str | None) -> list[str]:
     """A header need not be separated like its rows."""
     line = _SPACED_UNIT.sub("", line.lstrip("#/% "))
     options = [_filled_cells(line, option) for option in (separator, *_SEPARATORS)]
-    return next((names for names in options if meanings(names).keys() >= set(COORDINATES)), options[0])
+    return next(filter(_names_coordinates, options), options[0])
 
 
 def _numeric(line: str, separator: str | None, empty: bool = False) -> list[bool]:

@@ -1,6 +1,7 @@
 """The one check that every shape passes, whether it comes from a file or from Python."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, get_args
 
 import numpy as np
@@ -11,7 +12,7 @@ from shapegraph.geometry.shape import Axis, Shape
 
 # Corners on one line keep about this much height, relative to their coordinates, from rounding alone.
 _ROUNDING = 8 * np.finfo(np.float64).eps
-_FACES_AT_ONCE = 512
+_FACES_AT_ONCE = 4096
 
 
 def checked(shape: Shape, source: str | None = None) -> Shape:
@@ -82,8 +83,8 @@ def _numbers(values: ArrayLike, name: str, sizes: tuple[int | None, ...]) -> NDA
 
 def _has_area(points: NDArray[np.float64], faces: NDArray[np.int64]) -> bool:
     """Stops at the first faces with area, so a sound mesh of any size costs the same."""
-    for start in range(0, len(faces), _FACES_AT_ONCE):
-        corners = points[faces[start : start + _FACES_AT_ONCE]]
+    for start, stop in pairwise([0, *range(8, len(faces), _FACES_AT_ONCE), len(faces)]):
+        corners = points[faces[start:stop]]
         corners /= np.abs(corners).max(axis=(1, 2), keepdims=True).clip(np.finfo(np.float64).tiny)
         sides = corners[:, 1:] - corners[:, :1]
         doubled_area = np.abs(np.cross(sides[:, 0], sides[:, 1])).max(axis=1)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+POINTS = [[1.5, -2.25, 10], [3.5, 0.75, 14]]
+PLAIN = "1.5 -2.25 10\n3.5 0.75 14\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5, -2.25, 10\n3.5, 0.75, 14",
+        "1,5 -2,25 10\n3,5 0,75 14",
+        '"1,5","-2,25","10"\n"3,5","0,75","14"',
+        "1.5|\N{MINUS SIGN}2.25|1e1\n+3.5|.75|14.",
+        "1.5\t\t-2.25\t10\n3.5\t0.75 \t14",
+        "sep=;\nScan 1;;;\n;;;\nX (mm);Y (mm);Z (mm);\n1,5;-2,25;10;\n;;;\n3,5;0,75;14;\n",
+        "Date,2024,1,2\nz,y,x\nm,m,m\n10,-2.25,1.5\n14,0.75,3.5",
+        ',x,y,z,note\n0,1.5,-2.25,10,"bolt #1, left"\n1,3.5,0.75,14,',
+        "name\tx\ty\tz\nPoint 7\t1.5\t-2.25\t10\nPoint 9\t3.5\t0.75\t14",
+        "Point,Northing,Easting,Elevation\n7,-2.25,1.5,10\n9,0.75,3.5,14\nTotal,-1.5,5,24",
+        "# id x y z\n7 1.5 -2.25 10\n9 3.5 0.75 14",
+        "# the x y z of each point\n1.5 -2.25 10 # first\n// moved\n3.5 0.75 14",
+        "x,y,z\n1.5,-2.25,10\nx,y,z\n3.5,0.75,14",
+        "P1 1.5 -2.25 10\nP2 3.5 0.75 14",
+        f"//X Y Z\n2\n{PLAIN}",
+        f"X [m] Y [m] Z [m]\n{PLAIN}",
+        f"Left bracket scan\n\n{PLAIN}",
+        "1\n1.5 -2.25 10\n1\n3.5 0.75 14",
+    ],
+)
+def test_ways_to_write_two_points(load, text):
+    shape = load("txt", text)
+    assert shape.points.tolist() == POINTS
+    assert shape.labels is None
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "label", "color", "normal"),
+    [
+        ("txt", "1 2 3 14", [14], None, None),
+        ("txt", "1 2 3 0.37", None, None, None),
+        ("txt", "1 2 3 0 0.6 0.8 45.000", [45], None, [0, 0.6, 0.8]),
+        ("txt", "1 2 3 255 0 51 4", [4], [1, 0, 0.2], None),
+        ("txt", "1 2 3 255 0 51 255", None, [1, 0, 0.2], None),
+        ("txt", "1 2 3 255 0 51 0 0 -1", None, [1, 0, 0.2], [0, 0, -1]),
+        ("pts", "1\n1 2 3 90 255 0 51", None, [1, 0, 0.2], None),
+        ("csv", "Class,B,G,R,X,Y,Z,Nx,Ny,Nz\n12,51,0,255,1,2,3,1,0,0", [12], [1, 0, 0.2], [1, 0, 0]),
+        ("csv", "x,y,z,label\n1,2,3,chair", None, None, None),
+    ],
+)
+def test_further_columns(load, suffix, text, label, color, normal):
+    shape = load(suffix, text)
+    assert shape.points.tolist() == [[1, 2, 3]]
+    for found, expected in ((shape.labels, label), (shape.colors, color), (shape.normals, normal)):
+        assert found is None if expected is None else np.allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"{PLAIN}\n1 2", "line 4 has 2 columns"),
+        (f"{PLAIN}1 2 3 4", "line 3 has 4 columns"),
+        (f"1.5 -2\x01.25 10\n{PLAIN}", "line 1 has a control character"),
+        (PLAIN * 150 + "1 2 3\x005", "line 301"),
+        (f"1.5 oops 10\n{PLAIN}", "line 1 has 'oops'"),
+        (f"#DIV/0! 2 3\n{PLAIN}", "line 1 has '#DIV/0!'"),
+        (f"{PLAIN}#N/A 2 3", "line 3 has '#N/A'"),
+        ("1,,3,4\n1,2,3,4", "line 1 has '' in column 2"),
+        ("x,y,z\n1,5,-2,25,10,5", "line 2 has 6 columns"),
+        ("1,5,-2,25,10,5\n3,5,-1,75,14,5", "both decimals and columns"),
+        ('x,y,z\n"1,234",2.5,3', "thousands separators"),
+        ("x;y;z\n1 234,5;2;3", "line 2 has '1 234,5'"),
+        ("x,y,label\n1,2,3", "does not name the columns"),
+        ("no,a,b,c\n7,1,2,3", "does not name the columns"),
+        ("".join(f"{number} 1.5 2.5 3.5\n" for number in (101, 102, 105, 110)), "row numbers"),
+        (f"3\n{PLAIN}", "truncated: 3 points declared, 2 found"),
+        (f"1\n{PLAIN}", "line 3 is beyond the counts"),
+        (f"9000000000\n{PLAIN}", "the limit"),
+        (f"{PLAIN}1 nan 3", "point 3 of 3 has a non-finite"),
+        ("1 2\n3 4", "line 1 has 2 columns"),
+        ("Notes on the scans", "no rows"),
+        (PLAIN.encode("utf-16"), "UTF-16"),
+    ],
+)
+def test_faults_are_named(refusal, text, cause):
+    assert cause in refusal("xyz", text)
