@@ -18,7 +18,7 @@ from shapegraph.ops.cpu.norm_kernels import (
     activation_slope,
     shifted,
 )
-from shapegraph.ops.cpu.simd import LANES, add_to, fma, load, maximum, splat, store, where
+from shapegraph.ops.cpu.simd import LANES, add_to, fma, keep_loops_rolled, load, maximum, splat, store, where
 
 
 @Kernel
@@ -36,6 +36,7 @@ def gather_peaks(
     squares: Floats,
 ) -> None:
     """Each point's largest t, and each task's sums of t and t^2."""
+    keep_loops_rolled()
     for i in range(first * ROWS, min(end * ROWS, len(u))):
         origin, edges = i - i % points, neighbours[i]
         for c in range(0, u.shape[1], LANES):
@@ -73,6 +74,7 @@ def reduce_peak_gradient(
     products: Floats,
 ) -> None:
     """Each task's sums of g and g * t, for the gradient g at the norm's output."""
+    keep_loops_rolled()
     for i in range(first * ROWS, min(end * ROWS, len(peaks))):
         for c in range(0, peaks.shape[1], LANES):
             t = load(peaks, i, c)
@@ -97,6 +99,7 @@ def gather_sums(
     moments: Floats,
 ) -> None:
     """Each point's sums of the activation, of its derivative, and of the derivative times t."""
+    keep_loops_rolled()
     for i in range(first * ROWS, min(end * ROWS, len(u))):
         origin, edges = i - i % points, neighbours[i]
         for c in range(0, u.shape[1], LANES):
@@ -131,6 +134,7 @@ def scatter_gradient(
 
     A task is one vector of channels of one cloud, and so owns what it scatters into.
     """
+    keep_loops_rolled()
     vectors, zero = u.shape[1] // LANES, splat(0)
     for cloud in range(first // vectors, (end + vectors - 1) // vectors):
         origin = cloud * points

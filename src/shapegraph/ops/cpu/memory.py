@@ -1,6 +1,7 @@
 """Arrays that the kernels and torch share."""
 
 import math
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,25 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _CACHE_LINE = 64
 
 
-def empty(*shape: int) -> Floats:
-    """Uninitialised float32, aligned so that no vector straddles two cache lines.
+def empty(*shape: int, dtype: type[np.generic] = np.float32) -> NDArray[Any]:
+    """An uninitialised array, aligned so that no vector straddles two cache lines.
 
     NumPy asks the system for huge pages, which makes a large new array several times cheaper than torch's.
     """
-    size = 4 * math.prod(shape)
-    block = np.empty(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, np.float32, block, -block.ctypes.data % _CACHE_LINE)
+    block = np.empty(math.prod(shape) + _CACHE_LINE, dtype)
+    return np.ndarray(shape, dtype, block, -addressof(c_char.from_buffer(block.data)) % _CACHE_LINE)
+
+
+def zeros(*shape: int, dtype: type[np.generic] = np.float32) -> NDArray[Any]:
+    array = empty(*shape, dtype=dtype)
+    array.fill(0)
+    return array
 
 
 def rows(tensor: Tensor) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from shapegraph.errors import ShapegraphError
-from shapegraph.ops.cpu.memory import Floats
+from shapegraph.ops.cpu.memory import Floats, zeros
 from shapegraph.ops.cpu.norm_kernels import GAIN, OFFSET, SHARED, SHARED_SLOPE, SHIFT, SIGN
 from shapegraph.ops.cpu.simd import LANES
 
@@ -21,13 +21,13 @@ def in_whole_vectors(parameter: Tensor) -> Tensor:
 
 
 class Normalisation:
-    """One call of a BatchNorm on `count` values a channel, each the sum of one row from each of `terms`."""
+    """One call of a BatchNorm on `count` values a channel. `terms` are for `shift_to_mean`."""
 
     def __init__(self, norm: nn.BatchNorm1d, count: int, *terms: Floats) -> None:
         assert norm.running_mean is not None and norm.running_var is not None
         self._norm, self._count, self.from_batch = norm, count, norm.training
         self._real = slice(norm.num_features)
-        self.table = np.zeros((6, terms[0].shape[1]), np.float32)
+        self.table = zeros(6, norm.num_features + -norm.num_features % LANES)
         self._table = self.table[:, self._real]
         self._weight = norm.weight.detach().numpy()
         self._table[SIGN] = np.copysign(1, self._weight)
@@ -37,10 +37,13 @@ class Normalisation:
         elif count == 1:
             raise ShapegraphError("BatchNorm needs more than one value a channel in training")
         else:
-            for term in terms:
-                self.table[SHIFT] += term[:: max(1, len(term) // _SAMPLED_ROWS)].mean(axis=0)
+            self.shift_to_mean(*terms)
 
-    def observe(self, sums: Floats, squares: Floats) -> None:
+    def shift_to_mean(self, *terms: Floats) -> None:
+        """Before any kernel, estimate the batch's mean from matrices whose rows add up to its values."""
+        self.table[SHIFT] = sum(term[:: max(1, len(term) // _SAMPLED_ROWS)].mean(axis=0) for term in terms)
+
+    def observe(self, sums: NDArray[np.floating], squares: NDArray[np.floating]) -> None:
         """Take the batch's statistics from partial sums (tasks, channels) of t and t^2."""
         mean = self._total(sums) / self._count
         variance = np.maximum(self._total(squares) / self._count - mean * mean, 0)
@@ -57,7 +60,7 @@ class Normalisation:
         ):
             running.lerp_(torch.from_numpy(seen.astype(np.float32)), momentum)
 
-    def backward(self, sums: Floats, products: Floats) -> tuple[Tensor, Tensor]:
+    def backward(self, sums: NDArray[np.floating], products: NDArray[np.floating]) -> tuple[Tensor, Tensor]:
         """The gradients of weight and bias, from partial sums of g and g * t, for g at the norm's output.
 
         Also fills in the table's shared gradient.
@@ -78,5 +81,5 @@ class Normalisation:
         self._table[GAIN] = gain = np.abs(self._weight) / self._deviation
         self._table[OFFSET] = self._norm.bias.detach().numpy() - gain * mean
 
-    def _total(self, partial_sums: Floats) -> NDArray[np.float64]:
+    def _total(self, partial_sums: NDArray[np.floating]) -> NDArray[np.float64]:
         return partial_sums[:, self._real].sum(axis=0, dtype=np.float64)

@@ -1,42 +1,32 @@
 """Passes over the output y of a wide layer that normalise, activate and pool it, with nothing stored between.
 
-y has a row for each point, and a task is a run of rows of one cloud. `table` and t are described in `norm_kernels`.
+y holds some rows of the batch, the first of them row `start`; cloud b has rows `bounds[b]` to `bounds[b + 1]`.
+A task is one vector of channels. `table` and t are described in `norm_kernels`.
 """
 
-import numpy as np
+from shapegraph.ops.cpu.launch import Kernel
+from shapegraph.ops.cpu.memory import Doubles, Floats, Integers
+from shapegraph.ops.cpu.norm_kernels import SHARED, SHARED_SLOPE, activation_slope, shifted
+from shapegraph.ops.cpu.simd import LANES, add_to, fma, keep_loops_rolled, load, maximum, splat, store, where
 
-from shapegraph.ops.cpu.launch import Kernel, helper
-from shapegraph.ops.cpu.memory import Floats
-from shapegraph.ops.cpu.norm_kernels import (
-    ROWS,
-    SHARED,
-    SHARED_SLOPE,
-    activation_slope,
-    shifted,
-)
-from shapegraph.ops.cpu.simd import LANES, add_to, fma, load, splat, store, where
-
-
-@helper
-def _rows_of(task: int, points: int) -> tuple[int, int, int]:
-    """A task's cloud, first row and end row."""
-    runs = (points + ROWS - 1) // ROWS
-    cloud, start = task // runs, task % runs * ROWS
-    return cloud, cloud * points + start, cloud * points + min(start + ROWS, points)
+_RUN = 8
+"""Rows summed in registers: few enough for the prefetcher to follow them all."""
 
 
 @Kernel
 def reduce_moments(
-    worker: int, first: int, end: int, y: Floats, points: int, table: Floats, sums: Floats, squares: Floats
+    worker: int, first: int, end: int, y: Floats, table: Floats, sums: Doubles, squares: Doubles
 ) -> None:
-    """Each task's sums of t and t^2."""
-    for task in range(first, end):
-        _, start, stop = _rows_of(task, points)
-        for i in range(start, stop):
-            for c in range(0, y.shape[1], LANES):
+    """Add t and t^2 to the single rows of `sums` and `squares`."""
+    keep_loops_rolled()
+    for run in range(0, len(y), _RUN):
+        for c in range(first * LANES, end * LANES, LANES):
+            total = square = splat(0)
+            for i in range(run, min(run + _RUN, len(y))):
                 t = shifted(y, i, c, table)
-                add_to(sums, task, c, t)
-                add_to(squares, task, c, t * t)
+                total, square = total + t, fma(t, t, square)
+            add_to(sums, 0, c, total)
+            add_to(squares, 0, c, square)
 
 
 @Kernel
@@ -45,28 +35,32 @@ def pool(
     first: int,
     end: int,
     y: Floats,
-    points: int,
+    start: int,
+    bounds: Integers,
     table: Floats,
     negative_slope: float,
     peaks: Floats,
     peak_rows: Floats,
-    slopes: Floats,
-    moments: Floats,
+    slopes: Doubles,
+    moments: Doubles,
 ) -> None:
-    """Each task's largest t and its row, and its sums of the activation's derivative and of that times t."""
-    for task in range(first, end):
-        _, start, stop = _rows_of(task, points)
-        for c in range(0, y.shape[1], LANES):
-            store(peaks, task, c, splat(-np.inf))
-        for i in range(start, stop):
-            row = splat(i - start)
-            for c in range(0, y.shape[1], LANES):
-                t, peak = shifted(y, i, c, table), load(peaks, task, c)
-                store(peak_rows, task, c, where(t > peak, row, load(peak_rows, task, c)))
-                store(peaks, task, c, where(t > peak, t, peak))
-                derivative = activation_slope(t, c, table, negative_slope)
-                add_to(slopes, task, c, derivative)
-                add_to(moments, task, c, derivative * t)
+    """Update each cloud's largest t and its row, and its sums of the activation's slope and of that times t."""
+    keep_loops_rolled()
+    for cloud in range(len(bounds) - 1):
+        origin, stop = bounds[cloud] - start, min(bounds[cloud + 1] - start, len(y))
+        for run in range(max(origin, 0), stop, _RUN):
+            for c in range(first * LANES, end * LANES, LANES):
+                peak, peak_row = load(peaks, cloud, c), load(peak_rows, cloud, c)
+                slope = moment = splat(0)
+                for i in range(run, min(run + _RUN, stop)):
+                    t = shifted(y, i, c, table)
+                    peak, peak_row = maximum(t, peak), where(t > peak, splat(i - origin), peak_row)
+                    own_slope = activation_slope(t, c, table, negative_slope)
+                    slope, moment = slope + own_slope, fma(own_slope, t, moment)
+                store(peaks, cloud, c, peak)
+                store(peak_rows, cloud, c, peak_row)
+                add_to(slopes, cloud, c, slope)
+                add_to(moments, cloud, c, moment)
 
 
 @Kernel
@@ -75,18 +69,23 @@ def spread_gradient(
     first: int,
     end: int,
     y: Floats,
-    points: int,
+    start: int,
+    bounds: Integers,
     table: Floats,
     negative_slope: float,
-    each_point: Floats,
+    at_peak: Floats,
+    peak_rows: Floats,
+    at_each: Floats,
     y_gradient: Floats,
 ) -> None:
-    """The gradient of y through the mean and the batch's statistics; `each_point` has a row for each cloud."""
-    for task in range(first, end):
-        cloud, start, stop = _rows_of(task, points)
-        for i in range(start, stop):
-            for c in range(0, y.shape[1], LANES):
-                t = shifted(y, i, c, table)
+    """The gradient of y, from each cloud's gradients before the activation at its peak and at every point."""
+    keep_loops_rolled()
+    for cloud in range(len(bounds) - 1):
+        origin = bounds[cloud] - start
+        for i in range(max(origin, 0), min(bounds[cloud + 1] - start, len(y))):
+            row = splat(i - origin)
+            for c in range(first * LANES, end * LANES, LANES):
+                t, each = shifted(y, i, c, table), load(at_each, cloud, c)
+                own = each + where(row == load(peak_rows, cloud, c), load(at_peak, cloud, c), splat(0))
                 shared = fma(t, load(table, SHARED_SLOPE, c), load(table, SHARED, c))
-                derivative = activation_slope(t, c, table, negative_slope)
-                store(y_gradient, i, c, fma(derivative, load(each_point, cloud, c), shared))
+                store(y_gradient, i, c, fma(activation_slope(t, c, table, negative_slope), own, shared))

@@ -7,10 +7,9 @@ task takes LANES queries, one in each lane, so that selecting needs no branch an
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shapegraph.ops.cpu.launch import Kernel, helper, reassociating_helper
-from shapegraph.ops.cpu.memory import Floats, Integers
+from shapegraph.ops.cpu.memory import Doubles, Floats, Integers
 from shapegraph.ops.cpu.simd import (
     LANES,
     Vector,
@@ -25,8 +24,6 @@ from shapegraph.ops.cpu.simd import (
     vectors,
     where,
 )
-
-Doubles = NDArray[np.float64]
 
 TILE = 6
 """Points scored at once: their sums fill 12 of AVX2's 16 registers."""

@@ -108,11 +108,12 @@ def splat(typing: Any, number: Any) -> Any:
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     matrix = context.make_array(signature.args[0])(context, builder, values[0])
     first = cgutils.get_item_pointer(context, builder, signature.args[0], matrix, values[1:3])
-    return builder.bitcast(first, _FLOATS.as_pointer())
+    item = context.get_value_type(signature.args[0].dtype)
+    return builder.bitcast(first, ir.VectorType(item, LANES).as_pointer())
 
 
-def _is_matrix(array: Any) -> bool:
-    return (array.dtype, array.ndim, array.layout) == (types.float32, 2, "C")
+def _is_matrix(array: Any, dtypes: tuple[Any, ...] = (types.float32,)) -> bool:
+    return array.dtype in dtypes and (array.ndim, array.layout) == (2, "C")
 
 
 @intrinsic
@@ -138,14 +139,16 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
 
 @intrinsic
 def add_to(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
-    """`matrix[row, column : column + LANES] += vector`"""
+    """`matrix[row, column : column + LANES] += vector`, for float32 or float64"""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _address(context, builder, signature, values)
-        builder.store(builder.fadd(builder.load(address, align=4), values[3]), address, align=4)
+        old = builder.load(address, align=4)
+        builder.store(builder.fadd(old, builder.fpext(values[3], old.type)), address, align=4)
         return context.get_dummy_value()
 
-    return (types.void(matrix, types.intp, types.intp, _VECTOR), emit) if _is_matrix(matrix) else None
+    fits = _is_matrix(matrix, (types.float32, types.float64))
+    return (types.void(matrix, types.intp, types.intp, _VECTOR), emit) if fits else None
 
 
 def _pointer(array: Any, item: Any) -> Any:
