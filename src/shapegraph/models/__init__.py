@@ -1,5 +1,6 @@
 """The networks, their frozen configurations, and `create_model`."""
 
+from shapegraph.models.cad_gcn import CADGCN, CADGCNConfig
 from shapegraph.models.classifier import Classifier
 from shapegraph.models.dgcnn import DGCNN, DGCNNConfig
 from shapegraph.models.pointnet import PointNet, PointNetConfig
@@ -7,7 +8,9 @@ from shapegraph.models.registry import ARCHITECTURES, create_model
 
 __all__ = [
     "ARCHITECTURES",
+    "CADGCN",
     "DGCNN",
+    "CADGCNConfig",
     "Classifier",
     "DGCNNConfig",
     "PointNet",

@@ -1,38 +1,48 @@
-"""What every point-cloud classifier shares: an encoder's output, then an MLP."""
+"""What every classifier shares: an encoder's output, then an MLP that may also see the shape's size."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from itertools import pairwise
+from typing import Literal, get_args, get_origin
 
 import torch
 from torch import Tensor, nn
 
 from shapegraph import ops
 from shapegraph.errors import ShapegraphError
+from shapegraph.models.size import SizeEncoder
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierConfig:
     num_classes: int = 40
-    embedding: int = 1024
-    """Channels of the layer that is pooled"""
     hidden: tuple[int, ...] = (512, 256)
     """Widths of the head's layers"""
     dropout: float = 0.5
+    size_input: bool = False
+    """Whether `forward` takes the shapes' original sizes"""
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
             if isinstance(value, list):  # as JSON gives it back
                 object.__setattr__(self, field.name, value := tuple(value))
-            if field.type is int and not _is_count(value):
-                raise ShapegraphError(f"{field.name} must be a whole number from 1 up, not {value!r}")
-            if field.type == tuple[int, ...] and not (
-                isinstance(value, tuple) and value and all(map(_is_count, value))
-            ):
-                raise ShapegraphError(f"{field.name} must list whole numbers from 1 up, not {value!r}")
+            if requirement := _unmet_requirement(field.type, value):
+                raise ShapegraphError(f"{field.name} must {requirement}, not {value!r}")
         if not 0 <= self.dropout < 1:
             raise ShapegraphError(f"dropout must be at least 0 and below 1, not {self.dropout!r}")
+
+
+def _unmet_requirement(kind: object, value: object) -> str | None:
+    if (kind is int or (kind == int | None and value is not None)) and not _is_count(value):
+        return "be a whole number from 1 up"
+    if kind == tuple[int, ...] and not (isinstance(value, tuple) and value and all(map(_is_count, value))):
+        return "list whole numbers from 1 up"
+    if kind is bool and not isinstance(value, bool):
+        return "be true or false"
+    if get_origin(kind) is Literal and value not in get_args(kind):
+        return f"be one of {', '.join(get_args(kind))}"
+    return None
 
 
 def _is_count(value: object) -> bool:
@@ -40,34 +50,64 @@ def _is_count(value: object) -> bool:
 
 
 class Classifier(nn.Module):
-    """Maps clouds (B, N, 3) to logits (B, num_classes)."""
+    """Maps a batch of shapes to logits (B, num_classes); `embed` stops before the `head`.
 
-    config: ClassifierConfig
-    head: nn.Sequential
+    With `config.size_input`, `forward` also takes `size` (B,), each shape's standardised log size. Where that
+    is NaN or not given, the logits are those of the shape alone, `head(embed(...))`.
+    """
 
-    def forward(self, points: Tensor) -> Tensor:
-        return self._over_batch(lambda clouds: self.head(self._encode(clouds)), points)
+    embed: Callable[..., Tensor]
+
+    def __init__(self, config: ClassifierConfig) -> None:
+        super().__init__()
+        self.config = config
+
+    def _add_head(self, in_channels: int, negative_slope: float) -> None:
+        config, self.head = self.config, nn.Sequential()
+        for depth, (width, next_width) in enumerate(pairwise((in_channels, *config.hidden))):
+            self.head.append(nn.Linear(width, next_width, bias=depth > 0))  # as in the published networks
+            self.head.append(nn.BatchNorm1d(next_width))
+            self.head.append(nn.LeakyReLU(negative_slope))
+            self.head.append(nn.Dropout(config.dropout))
+        self.head.append(nn.Linear(config.hidden[-1], config.num_classes))
+        self.size_encoder = SizeEncoder(config.hidden[0]) if config.size_input else None
+
+    def _classify(self, embedding: Tensor, size: Tensor | None) -> Tensor:
+        if size is None:
+            return self._over_batch(self.head, embedding)
+        if self.size_encoder is None:
+            raise ShapegraphError("this network takes no size; create it with size_input=True")
+        if size.shape != embedding.shape[:1]:
+            raise ShapegraphError(f"expected one size a shape, ({len(embedding)},), not {tuple(size.shape)}")
+        return self._over_batch(self._head_with_size, embedding, size)
+
+    def _head_with_size(self, embedding: Tensor, size: Tensor) -> Tensor:
+        assert self.size_encoder is not None
+        linear, norm, *rest = self.head
+        # After the norm, whose statistics then do not depend on how many sizes are known.
+        x = norm(linear(embedding)) + self.size_encoder(size)
+        for layer in rest:
+            x = layer(x)
+        return x
+
+    def _over_batch(self, function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
+        return ops.independently(function, *batches) if self._is_predicting() else function(*batches)
+
+    def _is_predicting(self) -> bool:
+        return not (torch.is_grad_enabled() or any(module.training for module in self.modules()))
+
+
+class CloudClassifier(Classifier):
+    """A classifier of clouds (B, N, 3)."""
+
+    def forward(self, points: Tensor, *, size: Tensor | None = None) -> Tensor:
+        return self._classify(self.embed(points), size)
 
     def embed(self, points: Tensor) -> Tensor:
         """The pooled features (B, D) that the head classifies."""
+        if points.ndim != 3 or points.shape[2] != 3:
+            raise ShapegraphError(f"expected clouds (batch, points, 3), not {tuple(points.shape)}")
         return self._over_batch(self._encode, points)
 
     def _encode(self, points: Tensor) -> Tensor:
         raise NotImplementedError
-
-    def _over_batch(self, function: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
-        if points.ndim != 3 or points.shape[2] != 3:
-            raise ShapegraphError(f"expected clouds (batch, points, 3), not {tuple(points.shape)}")
-        if torch.is_grad_enabled() or any(module.training for module in self.modules()):
-            return function(points)
-        return ops.independently(function, points)
-
-
-def classifier_head(in_channels: int, config: ClassifierConfig, negative_slope: float) -> nn.Sequential:
-    head = nn.Sequential()
-    for depth, (width, next_width) in enumerate(pairwise((in_channels, *config.hidden))):
-        head.append(nn.Linear(width, next_width, bias=depth > 0))  # as in the published networks
-        head.append(nn.BatchNorm1d(next_width))
-        head.append(nn.LeakyReLU(negative_slope))
-        head.append(nn.Dropout(config.dropout))
-    return head.append(nn.Linear(config.hidden[-1], config.num_classes))

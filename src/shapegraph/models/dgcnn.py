@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from shapegraph import ops
-from shapegraph.models.classifier import Classifier, ClassifierConfig, classifier_head
+from shapegraph.models.classifier import ClassifierConfig, CloudClassifier
 from shapegraph.nn import DynamicEdgeConv, EdgeFunction, PooledUnit
 
 
@@ -17,24 +17,25 @@ class DGCNNConfig(ClassifierConfig):
 
     blocks: tuple[int, ...] = (64, 64, 128, 256)
     """Channels of the EdgeConv layers"""
+    embedding: int = 1024
+    """Channels of the layer that is pooled"""
     k: int = 20
     dynamic: bool = True
     """Whether each block searches its own input for neighbours, or all use the coordinates' graph"""
     edge: EdgeFunction = "centred"
 
 
-class DGCNN(Classifier):
+class DGCNN(CloudClassifier):
     config: DGCNNConfig
 
     def __init__(self, config: DGCNNConfig) -> None:
-        super().__init__()
-        self.config = config
+        super().__init__(config)
         self.blocks = nn.ModuleList(
             DynamicEdgeConv(channels, next_channels, config.k, edge=config.edge)
             for channels, next_channels in pairwise((3, *config.blocks))
         )
         self.pool = PooledUnit(sum(config.blocks), config.embedding)
-        self.head = classifier_head(2 * config.embedding, config, negative_slope=0.2)
+        self._add_head(2 * config.embedding, negative_slope=0.2)
 
     def _encode(self, points: Tensor) -> Tensor:
         fixed_graph = None if self.config.dynamic else ops.knn(points, self.config.k)

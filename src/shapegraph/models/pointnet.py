@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from shapegraph.models.classifier import Classifier, ClassifierConfig, classifier_head
+from shapegraph.models.classifier import ClassifierConfig, CloudClassifier
 from shapegraph.nn import PooledUnit
 
 
@@ -13,21 +13,22 @@ from shapegraph.nn import PooledUnit
 class PointNetConfig(ClassifierConfig):
     blocks: tuple[int, ...] = (64, 64, 64, 128)
     """Channels of the layers that every point goes through on its own"""
+    embedding: int = 1024
+    """Channels of the layer that is pooled"""
     hidden: tuple[int, ...] = (512,)
 
 
-class PointNet(Classifier):
+class PointNet(CloudClassifier):
     config: PointNetConfig
 
     def __init__(self, config: PointNetConfig) -> None:
-        super().__init__()
-        self.config = config
+        super().__init__(config)
         self.blocks = nn.Sequential()
         for channels, next_channels in pairwise((3, *config.blocks)):
             linear = nn.Linear(channels, next_channels, bias=False)
             self.blocks.append(nn.Sequential(linear, nn.BatchNorm1d(next_channels), nn.ReLU(inplace=True)))
         self.pool = PooledUnit(config.blocks[-1], config.embedding, negative_slope=0)
-        self.head = classifier_head(config.embedding, config, negative_slope=0)
+        self._add_head(config.embedding, negative_slope=0)
 
     def _encode(self, points: Tensor) -> Tensor:
         largest, _ = self.pool(self.blocks(points.flatten(0, 1)).unflatten(0, points.shape[:2]))

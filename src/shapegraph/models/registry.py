@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from shapegraph.errors import ShapegraphError
+from shapegraph.models.cad_gcn import CADGCN, CADGCNConfig
 from shapegraph.models.classifier import Classifier, ClassifierConfig
 from shapegraph.models.dgcnn import DGCNN, DGCNNConfig
 from shapegraph.models.pointnet import PointNet, PointNetConfig
@@ -16,6 +17,7 @@ ARCHITECTURES: dict[str, tuple[Callable[[Any], Classifier], ClassifierConfig]] =
     ),
     "dgcnn": (DGCNN, DGCNNConfig()),
     "pointnet": (PointNet, PointNetConfig()),
+    "cad-gcn": (CADGCN, CADGCNConfig()),
 }
 
 

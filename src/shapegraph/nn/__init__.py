@@ -1,6 +1,8 @@
-"""Layers for your own networks. Clouds are (batch, points, channels)."""
+"""Layers for your own networks. Clouds are (batch, points, channels); graphs are (vertices, channels)."""
 
 from shapegraph.nn.edge_conv import DynamicEdgeConv, EdgeConv, EdgeFunction
+from shapegraph.nn.graph_conv import ChebConv, GCNConv
 from shapegraph.nn.pooled_unit import PooledUnit
+from shapegraph.ops import Adjacency
 
-__all__ = ["DynamicEdgeConv", "EdgeConv", "EdgeFunction", "PooledUnit"]
+__all__ = ["Adjacency", "ChebConv", "DynamicEdgeConv", "EdgeConv", "EdgeFunction", "GCNConv", "PooledUnit"]

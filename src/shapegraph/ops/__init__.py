@@ -1,6 +1,29 @@
 """The operations that the layers are made of, as functions on tensors."""
 
-from shapegraph.ops.dispatch import edge_conv, has_fast_bfloat16, independently, knn, pooled_unit
+from shapegraph.ops.adjacency import Adjacency
+from shapegraph.ops.dispatch import (
+    edge_conv,
+    has_fast_bfloat16,
+    independently,
+    knn,
+    pool,
+    pooled_unit,
+    propagate,
+    unit,
+)
+from shapegraph.ops.packing import PackedGraphs
 from shapegraph.ops.plain import Aggregation
 
-__all__ = ["Aggregation", "edge_conv", "has_fast_bfloat16", "independently", "knn", "pooled_unit"]
+__all__ = [
+    "Adjacency",
+    "Aggregation",
+    "PackedGraphs",
+    "edge_conv",
+    "has_fast_bfloat16",
+    "independently",
+    "knn",
+    "pool",
+    "pooled_unit",
+    "propagate",
+    "unit",
+]

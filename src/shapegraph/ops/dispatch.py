@@ -8,7 +8,10 @@ from torch import Tensor, nn
 
 from shapegraph.errors import ShapegraphError
 from shapegraph.ops import plain
+from shapegraph.ops.adjacency import Adjacency
+from shapegraph.ops.packing import check_sizes
 from shapegraph.ops.plain import Aggregation
+from shapegraph.ops.tracing import has_values
 
 
 def knn(x: Tensor, k: int) -> Tensor:
@@ -58,8 +61,47 @@ def edge_conv(
     )
 
 
+def propagate(x: Tensor, graph: Adjacency, self_loops: bool) -> Tensor:
+    """Multiply x (V, C) by `D^-1/2 A D^-1/2`, where A is the adjacency matrix and D holds its degrees.
+
+    Args:
+        self_loops: use A + I for A. Without them, an isolated vertex gets zeros.
+    """
+    _check_vertices(x)
+    if len(x) != graph.vertex_count or x.device != graph.edge_index.device:
+        raise ShapegraphError(
+            f"the graph has {graph.vertex_count} vertices on {graph.edge_index.device}, "
+            f"but there are features for {len(x)} on {x.device}"
+        )
+    x = _at_full_precision(x)
+    return _implementation(x).propagate(x, graph, self_loops)
+
+
+def unit(parts: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm1d, negative_slope: float) -> Tensor:
+    """`leaky_relu(norm(weight x_i))` for every vertex i, as (V, D).
+
+    Args:
+        parts: (V, C_p) features, joined along the channels to make x.
+        weight: (D, sum of C_p).
+        norm: normalises over all V vertices, and is updated as if it had been called on them.
+    """
+    parts = _checked_parts(parts, weight, norm, _check_vertices)
+    return plain.unit(parts, weight, norm, negative_slope)
+
+
+def pool(x: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+    """The maximum and the mean, (B, C) each, of packed features (V, C); `sizes` (B,) counts each shape's rows."""
+    _check_vertices(x)
+    check_sizes(sizes, len(x))
+    return plain.pool(x, sizes)
+
+
 def pooled_unit(
-    parts: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm1d, negative_slope: float
+    parts: Sequence[Tensor],
+    weight: Tensor,
+    norm: nn.BatchNorm1d,
+    negative_slope: float,
+    sizes: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Pool `leaky_relu(norm(weight x_i))` over each cloud's points i.
 
@@ -67,25 +109,32 @@ def pooled_unit(
         parts: (B, N, C_p) features, joined along the channels to make x.
         weight: (D, sum of C_p).
         norm: normalises over all B * N points, and is updated as if it had been called on them.
+        sizes: (B,) rows of each shape, if their numbers differ. The parts are then packed: (V, C_p).
 
     Returns:
         The maximum and the mean, (B, D) each.
     """
-    for part in parts:
-        _check_clouds(part)
-    parts = [_at_full_precision(part) for part in parts]
-    return _implementation(parts[0], norm, negative_slope).pooled_unit(parts, weight, norm, negative_slope)
+    parts = _checked_parts(parts, weight, norm, _check_clouds if sizes is None else _check_vertices)
+    if sizes is not None:
+        check_sizes(sizes, len(parts[0]))
+        sizes = sizes.long().cpu()
+    implementation = _implementation(parts[0], norm, negative_slope)
+    if sizes is None:
+        return implementation.pooled_unit(parts, weight, norm, negative_slope)
+    return plain.pooled_unit(parts, weight, norm, negative_slope, sizes)
 
 
-def independently(function: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
-    """Apply a `function` that treats each item of `batch` on its own.
+def independently(function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
+    """Apply a `function` that treats each item of its `batches` on its own.
 
     With the CPU kernels, items go one at a time: their temporaries stay in cache, and the rounding of
     an item's result cannot depend on what it was batched with.
     """
-    if len(batch) > 1 and _implementation(batch) is not plain:
-        return torch.cat([function(item) for item in batch.split(1)])
-    return function(batch)
+    if len(batches[0]) > 1 and _implementation(batches[0]) is not plain:
+        return torch.cat(
+            [function(*item) for item in zip(*(batch.split(1) for batch in batches), strict=True)]
+        )
+    return function(*batches)
 
 
 def has_fast_bfloat16() -> bool:
@@ -103,15 +152,11 @@ def _implementation(x: Tensor, norm: nn.Module | None = None, negative_slope: fl
     )
     # The kernels take the maximum before the activation, which therefore must not decrease.
     monotone = negative_slope >= 0
-    if x.is_cpu and x.dtype == torch.float32 and x.numel() and ordinary_norm and monotone and _has_values(x):
+    if x.is_cpu and x.dtype == torch.float32 and x.numel() and ordinary_norm and monotone and has_values(x):
         from shapegraph.ops import cpu  # Numba is slow to import
 
         return cpu
     return plain
-
-
-def _has_values(x: Tensor) -> bool:
-    return not (torch.compiler.is_compiling() or torch.jit.is_tracing() or x.is_meta)
 
 
 def _at_full_precision(x: Tensor) -> Tensor:
@@ -130,6 +175,26 @@ def _check_clouds(x: Tensor, channels: int | None = None) -> None:
         )
 
 
+def _check_vertices(x: Tensor) -> None:
+    if x.ndim != 2 or not x.is_floating_point():
+        raise ShapegraphError(
+            f"expected floating-point features (vertices, channels), not {x.dtype} {tuple(x.shape)}"
+        )
+
+
+def _checked_parts(
+    parts: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm1d, check: Callable[[Tensor], None]
+) -> list[Tensor]:
+    for part in parts:
+        check(part)
+    shapes = [tuple(part.shape) for part in parts]
+    if not shapes or any(shape[:-1] != shapes[0][:-1] for shape in shapes):
+        raise ShapegraphError(f"expected parts that differ only in their channels, not {shapes}")
+    if weight.shape != (needed := (norm.num_features, sum(shape[-1] for shape in shapes))):
+        raise ShapegraphError(f"these features and norm need a weight {needed}, not {tuple(weight.shape)}")
+    return [_at_full_precision(part) for part in parts]
+
+
 def _check_graph(neighbours: Tensor, x: Tensor) -> None:
     fits = neighbours.ndim == 3 and neighbours.shape[:2] == x.shape[:2] and neighbours.shape[2] > 0
     if not fits or neighbours.dtype not in (torch.int32, torch.int64):
@@ -137,7 +202,7 @@ def _check_graph(neighbours: Tensor, x: Tensor) -> None:
             f"expected integer neighbours ({x.shape[0]}, {x.shape[1]}, k), "
             f"not {neighbours.dtype} {tuple(neighbours.shape)}"
         )
-    if _has_values(x) and neighbours.numel():
+    if has_values(x) and neighbours.numel():
         lowest, highest = map(int, neighbours.aminmax())
         if lowest < 0 or highest >= x.shape[1]:
             raise ShapegraphError(

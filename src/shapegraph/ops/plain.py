@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from shapegraph.ops.adjacency import Adjacency, degree_scales
+
 Aggregation = Literal["max", "sum", "mean"]
 
 _DISTANCES_PER_TILE = 1 << 22
@@ -54,11 +56,33 @@ def edge_conv(
     return edges.sum(dim=2) if aggregation == "sum" else edges.mean(dim=2)
 
 
+def propagate(x: Tensor, graph: Adjacency, self_loops: bool) -> Tensor:
+    sources, targets = graph.edge_index
+    scales = graph.derived(degree_scales, self_loops, x.dtype)[:, None]
+    x = scales * x
+    own = x if self_loops else torch.zeros_like(x)
+    return scales * own.index_add(0, targets, x.index_select(0, sources))
+
+
+def unit(parts: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm1d, negative_slope: float) -> Tensor:
+    return _activate(F.linear(torch.cat(list(parts), dim=-1), weight), norm, negative_slope)
+
+
+def pool(x: Tensor, sizes: Tensor | None) -> tuple[Tensor, Tensor]:
+    if sizes is None:
+        return x.max(dim=-2).values, x.mean(dim=-2)
+    largest, mean = zip(*(pool(graph, None) for graph in x.split(sizes.tolist())), strict=True)
+    return torch.stack(largest), torch.stack(mean)
+
+
 def pooled_unit(
-    parts: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm1d, negative_slope: float
+    parts: Sequence[Tensor],
+    weight: Tensor,
+    norm: nn.BatchNorm1d,
+    negative_slope: float,
+    sizes: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    features = _activate(F.linear(torch.cat(list(parts), dim=2), weight), norm, negative_slope)
-    return features.max(dim=1).values, features.mean(dim=1)
+    return pool(unit(parts, weight, norm, negative_slope), sizes)
 
 
 def _activate(values: Tensor, norm: nn.BatchNorm1d, negative_slope: float) -> Tensor:

@@ -2,6 +2,7 @@
 
 from shapegraph.ops.cpu.edge import edge_conv
 from shapegraph.ops.cpu.pool import pooled_unit
+from shapegraph.ops.cpu.propagation import propagate
 from shapegraph.ops.cpu.search import knn
 
-__all__ = ["edge_conv", "knn", "pooled_unit"]
+__all__ = ["edge_conv", "knn", "pooled_unit", "propagate"]
