@@ -16,7 +16,7 @@ from shapegraph.ops.cpu.norm_kernels import GAIN, OFFSET, SIGN
 from shapegraph.ops.cpu.products import multiply
 from shapegraph.ops.cpu.simd import LANES
 
-_VALUES_IN_CACHE = 1 << 21
+_ROWS_IN_CACHE = 2048
 _MOST_POINTS = 1 << 24  # a peak's row is kept as a float32
 
 
@@ -52,7 +52,7 @@ class _PooledUnit(torch.autograd.Function):
         *parts: Tensor,
     ) -> Tensor:
         count, channels, factor = len(parts[0]), len(weight), weight.to(dtype)
-        tasks, blocks, keeps_y = channels // LANES, _blocks(count, weight), for_backward or norm.training
+        tasks, blocks, keeps_y = channels // LANES, _blocks(count), for_backward or norm.training
         y = empty(count if keeps_y else blocks[0].stop, channels)
         joined = from_numpy(empty(blocks[0].stop, weight.shape[1]))
         normalisation = Normalisation(norm, count)
@@ -100,7 +100,7 @@ class _PooledUnit(torch.autograd.Function):
         at_each = of_mean * gain / np.diff(ctx.bounds)[:, None].astype(np.float32)
         spreading = (ctx.bounds, table, ctx.negative_slope, of_largest * gain, peak_rows, at_each)
 
-        blocks, (channels, inputs) = _blocks(len(y), factor), factor.shape
+        blocks, (channels, inputs) = _blocks(len(y)), factor.shape
         y_buffer, joined = empty(blocks[0].stop, channels), from_numpy(empty(blocks[0].stop, inputs))
         weight_gradient = torch.zeros_like(factor, dtype=torch.float32)
         part_gradients = [from_numpy(empty(*part.shape)) for part in parts]
@@ -115,10 +115,8 @@ class _PooledUnit(torch.autograd.Function):
         return None, None, None, None, None, weight_gradient, *norm_gradients, *part_gradients
 
 
-def _blocks(count: int, weight: Tensor) -> list[slice]:
-    """Runs of rows whose temporaries stay in cache."""
-    size = max(1, _VALUES_IN_CACHE // max(weight.shape))
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+def _blocks(count: int) -> list[slice]:
+    return [slice(start, min(start + _ROWS_IN_CACHE, count)) for start in range(0, count, _ROWS_IN_CACHE)]
 
 
 def _join(parts: Sequence[Tensor], block: slice, buffer: Tensor) -> Tensor:

@@ -10,7 +10,11 @@ from shapegraph.errors import ShapegraphError
 from shapegraph.ops.cpu import search_kernels as kernels
 from shapegraph.ops.cpu.launch import worker_count
 from shapegraph.ops.cpu.memory import empty
+from shapegraph.ops.cpu.search_tree import search_by_tree
 from shapegraph.ops.cpu.simd import LANES
+
+_MOST_CHANNELS_FOR_TREE = 4
+_LEAST_POINTS_FOR_TREE = 20_000
 
 
 def knn(x: Tensor, k: int) -> Tensor:
@@ -24,12 +28,16 @@ def knn(x: Tensor, k: int) -> Tensor:
     if not np.isfinite(centres).all():
         raise ShapegraphError("cannot find neighbours among points with NaN or infinite values")
 
+    result = np.empty((batch, points, k), np.int64)
+    suits_tree = channels <= _MOST_CHANNELS_FOR_TREE and points >= _LEAST_POINTS_FOR_TREE
+    if suits_tree and all(map(search_by_tree, clouds, result)):
+        return torch.from_numpy(result)
+
     # With four groups a neighbour, few neighbours share one, and the bound lets few other points through.
     groups = min(padded, _round_up(4 * k, kernels.TILE))
     capacity = 2 * k + LANES
     tasks = batch * _round_up(points, LANES) // LANES
     workers = worker_count(tasks)
-    result = np.empty((batch, points, k), np.int64)
     kernels.search(
         tasks,
         clouds,
