@@ -9,7 +9,7 @@ from shapegraph.errors import ShapeError
 from shapegraph.geometry.chunks import map_rows
 from shapegraph.geometry.hashing import row_keys
 from shapegraph.geometry.normalise import Points, lengths
-from shapegraph.geometry.patches import Edges
+from shapegraph.geometry.patches import Edges, group_sums
 from shapegraph.geometry.strays import not_stray
 from shapegraph.geometry.surface import Faces, sample_surface
 
@@ -43,8 +43,7 @@ def clean_mesh(points: Points, faces: Faces) -> Mesh:
 
 def weld(points: Points, faces: Faces) -> Mesh:
     """Join equal points, and drop repeated triangles, those without area and unused points."""
-    # Adding zero turns -0.0, which has other bits, into 0.0.
-    chosen, numbers = distinct_rows((points + 0.0).view(np.uint64))
+    chosen, numbers = distinct_points(points)
     faces = map_rows(_sorted_corners, chosen[numbers][faces])
     faces = faces.take(np.sort(distinct_rows(faces)[0]), axis=0)
     spans = map_rows(lambda part: _area_vectors(points, part), faces)
@@ -65,6 +64,11 @@ def distinct_rows(rows: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray
     kinds = np.empty(len(rows), np.int64)
     kinds[order] = starts.cumsum() - 1
     return order[starts], kinds
+
+
+def distinct_points(points: Points) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """`distinct_rows` for coordinates. Adding zero turns -0.0, which has other bits, into 0.0."""
+    return distinct_rows((points + 0.0).view(np.uint64))
 
 
 def sides(faces: Faces) -> Edges:
@@ -97,7 +101,7 @@ def _select(mesh: Mesh, kept: NDArray[np.bool_]) -> Mesh:
 
 def vertex_sums(mesh: Mesh, values: NDArray[np.float64]) -> NDArray[np.float64]:
     """Share a number on each face equally among its corners."""
-    return np.bincount(mesh.faces.ravel(), np.repeat(values / 3, 3))
+    return group_sums(mesh.faces.ravel(), np.repeat(values / 3, 3))
 
 
 def _centred(mesh: Mesh) -> tuple[Points, float]:

@@ -12,11 +12,12 @@ AXIS_BITS = 21
 
 # The polygons of the work array: what is left to slice along each axis, twice over, and the last slice.
 _ALONG_X, _ALONG_Y, _ALONG_Z, _PIECE = 0, 2, 4, 6
-_MOST_CORNERS = 16
+_MOST_CORNERS = 64
+"""A piece has at most nine corners; the rest is room for those that rounding adds."""
 
 
 @njit(cache=True, error_model="numpy")
-def clip_to_cells(
+def _clip_to_cells(
     points: Floats,
     faces: Integers,
     normals: Floats,
@@ -128,7 +129,7 @@ def cell_sums(
     """The keys, sums and exits of the cells that the triangles meet, by key. Cut short past `room` cells."""
     slots = 1 << (2 * room).bit_length()
     keys, sums, exits = np.full(slots, -1), np.zeros((slots, 13)), np.zeros((slots, 3), np.bool_)
-    clip_to_cells(points, faces, normals, keys, sums, exits, np.zeros((_PIECE + 1, _MOST_CORNERS, 3)))
+    _clip_to_cells(points, faces, normals, keys, sums, exits, np.zeros((_PIECE + 1, _MOST_CORNERS, 3)))
     used = np.flatnonzero(keys >= 0)
     used = used[keys[used].argsort()]
     return keys[used], sums[used], exits[used]

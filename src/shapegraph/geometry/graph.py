@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapegraph.errors import ShapegraphError
-from shapegraph.geometry.cleaning import clean_mesh, distinct_rows
+from shapegraph.geometry.cleaning import clean_mesh, distinct_points
+from shapegraph.geometry.grid import WELD_WIDTH, cell_numbers
 from shapegraph.geometry.neighbours import cloud_patches, nearest_links
 from shapegraph.geometry.normalise import Points, into_unit_sphere, turn_upright
 from shapegraph.geometry.patches import Patches, distinct_edges
@@ -21,7 +22,7 @@ GraphKind = Literal["faces", "knn"]
 Remesh = Literal["even", "decimate", "none"]
 
 FEWEST_VERTICES = 16
-"""The lowest budget that a grid can always meet with more than one cell."""
+"""The lowest budget: a shape meets up to eight cells of even the coarsest grid."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ def shape_graph(
 ) -> Graph:
     """The graph of a mesh or cloud, whatever its units, position and order.
 
-    `remesh` is "even" to split and merge to just under `vertices`, "decimate" to only merge, or "none"
+    `remesh` is "even" to split and merge to about `vertices` (never more), "decimate" to only merge, or "none"
     to keep every vertex. Links follow the surface, or join `k` nearest neighbours for `graph="knn"`
     and for a cloud. Raises `ShapeError` for a shape without area or extent.
     """
@@ -71,8 +72,9 @@ def _mesh_patches(points: Points, faces: Faces, budget: int, remesh: Remesh) -> 
 
 
 def _cloud_points(points: Points, budget: int) -> Points:
-    points = points[distinct_rows((points + 0.0).view(np.uint64))[0]]
-    return into_unit_sphere(thin_cloud(points, budget))
+    """At most `budget` distinct points, in a canonical order."""
+    points = into_unit_sphere(thin_cloud(points[distinct_points(points)[0]], budget))
+    return points[np.sort(np.unique(cell_numbers(points, WELD_WIDTH), return_index=True)[1])]
 
 
 def _check_options(vertices: int, graph: str, remesh: str, k: int) -> None:

@@ -1,5 +1,7 @@
 """Links, areas and normals from the nearest neighbours of points."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,32 +11,41 @@ from shapegraph.geometry.patches import Edges, Patches
 
 _TIE = 1 + 1e-4
 """Distances within this ratio are equal, up to rounding."""
+_MOST_TIES = 32
 _SURFACE_NEIGHBOURS = 12
 
 
 def nearest_links(points: Points, k: int) -> Edges:
-    """Links from each of these distinct points to its k nearest, and to up to k more tied with the last.
+    """Links from each of these distinct points to its k nearest, and to those tied with the last.
 
     On a regular grid, choosing among ties would be left to rounding errors.
     """
-    distances, neighbours = _nearest(points, 2 * k)
-    reach = distances[:, min(k, len(points) - 1), None] * _TIE
-    rows, columns = np.nonzero(distances <= reach)
-    return np.stack([rows, neighbours[rows, columns]], axis=1)
+    nearest, k = _search(points), min(k, len(points) - 1)
+
+    def links(rows: NDArray[np.intp]) -> Edges:
+        found = []
+        for spare in (1, _MOST_TIES):
+            distances, neighbours = nearest(points[rows], k + spare)
+            within = distances <= distances[:, k, None] * _TIE
+            row, column = np.nonzero(within)
+            found.append(np.stack([rows[row], neighbours[row, column]], axis=1))
+            rows = rows[within[:, -1]]
+        return np.concatenate(found)
+
+    return map_rows(links, np.arange(len(points)))
 
 
 def cloud_patches(points: Points, k: int) -> Patches:
     """A patch for each of two or more distinct points, with its area and normal estimated."""
-    distances, neighbours = _nearest(points, _SURFACE_NEIGHBOURS)
+    distances, neighbours = _search(points)(points, _SURFACE_NEIGHBOURS)
     reach = distances[:, -1:]
     # Weights fall to zero at the rim, so it does not matter which of several tied points was found.
-    weights = _TIE - distances / reach
+    weights = (_TIE - distances / reach) ** 2
+    weights /= weights.sum(axis=1, keepdims=True)
 
     def normals(rows: NDArray[np.intp]) -> NDArray[np.float64]:
         offsets = (points[neighbours[rows]] - points[rows, None]) / reach[rows, None]
-        offsets -= np.average(
-            offsets, axis=1, weights=np.broadcast_to(weights[rows, :, None], offsets.shape)
-        )[:, None]
+        offsets -= weights[rows, None] @ offsets
         return _thinnest_direction((offsets * weights[rows, :, None]).mT @ offsets)
 
     return Patches(
@@ -42,11 +53,12 @@ def cloud_patches(points: Points, k: int) -> Patches:
     )
 
 
-def _nearest(points: Points, count: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """The distances to, and indices of, each point itself and then up to `count` others."""
+def _search(points: Points) -> Callable[[Points, int], tuple[NDArray[np.float64], NDArray[np.int64]]]:
+    """Finds the distances to, and indices of, each query itself and then up to `count` other points."""
     from scipy.spatial import KDTree
 
-    return KDTree(points).query(points, k=range(1, min(count + 1, len(points)) + 1))
+    tree = KDTree(points)
+    return lambda queries, count: tree.query(queries, k=range(1, min(count + 1, len(points)) + 1))
 
 
 def _thinnest_direction(scatter: NDArray[np.float64]) -> NDArray[np.float64]:

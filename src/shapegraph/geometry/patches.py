@@ -28,12 +28,16 @@ def distinct_edges(links: Edges, vertex_count: int) -> Edges:
     return np.stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], vertex_count), axis=1)
 
 
+def group_sums(groups: NDArray[np.int64], values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(np.bincount(groups, values), np.float64)
+
+
 def merge(patches: Patches, groups: NDArray[np.int64]) -> Patches:
     """Join the patches of each group. Groups are numbered from 0 without gaps."""
-    areas = np.bincount(groups, patches.areas)
+    areas = group_sums(groups, patches.areas)
 
     def mean(values: NDArray[np.float64]) -> NDArray[np.float64]:
-        sums = [np.bincount(groups, patches.areas * column) for column in values.reshape(len(groups), -1).T]
+        sums = [group_sums(groups, patches.areas * column) for column in values.reshape(len(groups), -1).T]
         return (np.stack(sums, axis=1) / areas[:, None]).reshape(-1, *values.shape[1:])
 
     return Patches(mean(patches.points), groups[patches.links], areas, mean(patches.normals))
