@@ -15,6 +15,7 @@ numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 # The layer that Numba falls back on without OpenMP aborts if two threads enter it.
 _launching = threading.Lock()
+_this_thread = threading.local()
 
 _SHARED_SOURCES = ("launch.py", "norm_kernels.py", "simd.py")
 
@@ -31,14 +32,14 @@ reassociating_helper = numba.njit(**_HELPER_OPTIONS, fastmath={"reassoc", "contr
 
 
 def worker_count(tasks: int) -> int:
-    return max(1, min(tasks, torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
+    return min(tasks, torch.get_num_threads())
 
 
 class Kernel:
     """Decorates `body(worker, first_task, end_task, *arguments)`; call it as `kernel(tasks, *arguments)`.
 
     Tasks must not write to the same place, so that results do not depend on the number of threads.
-    `worker` is below `worker_count(tasks)`, and picks the thread's scratch space.
+    `worker` is below `worker_count(tasks)`, and picks the thread's scratch space. One kernel runs at a time.
     """
 
     def __init__(self, body: Callable[..., None]) -> None:
@@ -54,14 +55,17 @@ class Kernel:
     def __call__(self, tasks: int, *arguments: Any) -> None:
         threads = torch.get_num_threads()
         with _launching:
-            users_setting = numba.get_num_threads()
-            numba.set_num_threads(worker_count(threads))  # a team smaller than torch's would end its threads
-            try:
-                self._compiled(worker_count(tasks), tasks, arguments)
-            finally:
-                numba.set_num_threads(users_setting)
-        if torch.get_num_threads() != threads:  # Numba resets OpenMP's thread count when it starts
-            torch.set_num_threads(threads)
+            if getattr(_this_thread, "team", None) != threads:
+                _match_team(threads)
+            self._compiled(min(tasks, threads), tasks, arguments)
+
+
+def _match_team(threads: int) -> None:
+    """OpenMP ends and restarts threads whenever one team's size differs from the last one's."""
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != threads:  # Numba resets OpenMP's thread count when it starts
+        torch.set_num_threads(threads)
+    _this_thread.team = threads
 
 
 _body: Any

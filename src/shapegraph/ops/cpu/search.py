@@ -1,9 +1,12 @@
 """Neighbour search on the CPU: the buffers and launches around `search_kernels`."""
 
 import math
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from shapegraph.errors import ShapegraphError
@@ -14,7 +17,7 @@ from shapegraph.ops.cpu.search_tree import search_by_tree
 from shapegraph.ops.cpu.simd import LANES
 
 _MOST_CHANNELS_FOR_TREE = 4
-_LEAST_POINTS_FOR_TREE = 20_000
+_LEAST_POINTS_FOR_TREE = 25_000
 
 
 def knn(x: Tensor, k: int) -> Tensor:
@@ -33,25 +36,25 @@ def knn(x: Tensor, k: int) -> Tensor:
     if suits_tree and all(map(search_by_tree, clouds, result)):
         return torch.from_numpy(result)
 
+    tasks = batch * _round_up(points, LANES) // LANES
+    kernels.search(tasks, clouds, tiles, *_scratch(worker_count(tasks), padded, channels, k), result)
+    return torch.from_numpy(result)
+
+
+@lru_cache(maxsize=8)
+def _scratch(workers: int, padded: int, channels: int, k: int) -> tuple[NDArray[Any], ...]:
     # With four groups a neighbour, few neighbours share one, and the bound lets few other points through.
     groups = min(padded, _round_up(4 * k, kernels.TILE))
     capacity = 2 * k + LANES
-    tasks = batch * _round_up(points, LANES) // LANES
-    workers = worker_count(tasks)
-    kernels.search(
-        tasks,
-        clouds,
-        tiles,
+    return (
         empty(workers, channels + 1, LANES),
         empty(workers, padded, LANES),
         empty(workers, groups, LANES),
         empty(workers, 3, capacity, LANES),
-        np.empty((workers, 3, capacity * LANES), np.int64),
-        np.empty((workers, padded + LANES), np.int64),
-        np.empty((workers, k + LANES)),
-        result,
+        empty(workers, 3, capacity * LANES, dtype=np.int64),
+        empty(workers, padded + LANES, dtype=np.int64),
+        empty(workers, k + LANES, dtype=np.float64),
     )
-    return torch.from_numpy(result)
 
 
 def _round_up(count: int, multiple: int) -> int:

@@ -12,6 +12,7 @@ from shapegraph.ops.cpu.launch import Kernel, helper, reassociating_helper
 from shapegraph.ops.cpu.memory import Doubles, Floats, Integers
 from shapegraph.ops.cpu.simd import (
     LANES,
+    Pointer,
     Vector,
     bits,
     fma,
@@ -177,10 +178,10 @@ def _collect(
     points: int,
     bound: Vector,
     lanes: int,
-    hits: Integers,
+    hits: Pointer,
     listed: Floats,
-    members: Integers,
-    counts: Integers,
+    members: Pointer,
+    counts: Pointer,
 ) -> int:
     """List, lane by lane, the scores within `bound` and their points. Returns the longest list's length."""
     keep_loops_rolled()
@@ -229,14 +230,14 @@ def _rank(listed: Floats, length: int, ranks: Floats) -> None:
 def _settle(
     x: Floats,
     i: int,
-    ordered: Floats,
-    order: Integers,
+    ordered: Pointer,
+    order: Pointer,
     count: int,
     doubt: float,
     norm: float,
-    nearest: Integers,
+    nearest: Pointer,
     k: int,
-    exact: Doubles,
+    exact: Pointer,
 ) -> None:
     """Copy `order` to `nearest`, sorting each run of scores too close to call by exact distance."""
     keep_loops_rolled()
@@ -256,7 +257,7 @@ def _settle(
 
 @helper
 def _insert_exactly(
-    x: Floats, i: int, j: int, nearest: Integers, k: int, exact: Doubles, start: int, filled: int
+    x: Floats, i: int, j: int, nearest: Pointer, k: int, exact: Pointer, start: int, filled: int
 ) -> int:
     """Insert j into `nearest[start:filled]`, ordered by distance from i, then index. Returns its new end."""
     keep_loops_rolled()

@@ -16,8 +16,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 16
 
+# For annotations: these exist only in compiled code.
 Vector = Any
-"""For annotations: a vector exists only in compiled code."""
+Pointer = Any
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
