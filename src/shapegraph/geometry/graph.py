@@ -44,9 +44,9 @@ def shape_graph(
 ) -> Graph:
     """The graph of a mesh or cloud, whatever its units, position and order.
 
-    `remesh` is "even" to split and merge to about `vertices` (never more), "decimate" to only merge, or "none"
-    to keep every vertex. Links follow the surface, or join `k` nearest neighbours for `graph="knn"`
-    and for a cloud. Raises `ShapeError` for a shape without area or extent.
+    `remesh` is "even" to split and merge to about `vertices` (never more), "decimate" to only merge,
+    or "none" to keep every vertex. Links follow the surface, or join `k` nearest neighbours for
+    `graph="knn"` and for a cloud. Raises `ShapeError` for a shape without area or extent.
     """
     _check_options(vertices, graph, remesh, k)
     points = np.ascontiguousarray(turn_upright(near_unit_scale(shape.points), shape.up))
