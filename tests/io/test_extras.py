@@ -41,11 +41,12 @@ def test_step_is_in_millimetres(load, prefix, millimetres):
     assert (len(shape.faces), shape.up) == (1, "z")
 
 
-def test_damaged_step_is_refused_and_prints_no_result(refusal, capfd):
+def test_damaged_step_is_refused_and_the_next_file_is_read(load, refusal, capfd):
     text = STEP.format(prefix="$")
     assert "truncated" in refusal("step", text[:-30])
     assert "unresolved reference" in refusal("step", text.replace("#22=", "#24="))
     assert "incorrect syntax" in refusal("step", text.replace("SHELL('',(#14))", "SHELL('',,(#14)"))
+    assert len(load("step", text).faces) == 1
     assert capfd.readouterr().out == ""
 
 

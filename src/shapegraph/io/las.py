@@ -8,7 +8,7 @@ import numpy as np
 from shapegraph.errors import ShapeError
 from shapegraph.geometry.shape import Shape
 from shapegraph.io.columns import cloud_from_named
-from shapegraph.io.libraries import failures_as, optional
+from shapegraph.io.libraries import failures_as, require
 from shapegraph.io.limits import check_complete, check_count
 
 _POINTS_AT_ONCE = 1_000_000
@@ -16,7 +16,9 @@ _RECORD_HEADER_SIZE = 54
 
 
 def read_las(path: Path) -> Shape:
-    laspy = optional("laspy", "las")
+    require("laspy", "las")
+    import laspy
+
     size = path.stat().st_size
     with failures_as("truncated, or not a LAS file"):
         _check_records(path, size)
@@ -25,7 +27,7 @@ def read_las(path: Path) -> Shape:
             header = reader.header
             check_count(header.point_count, "points")
             if header.are_points_compressed:
-                optional("lazrs", "las")
+                require("lazrs", "las")
                 _check_chunk_table(path, size, header.offset_to_point_data)
             else:
                 room = (size - header.offset_to_point_data) // header.point_format.size

@@ -2,21 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from types import ModuleType
+from importlib.util import find_spec
 
 from shapegraph.errors import ShapeError
 
 _REQUIREMENTS = {"las": "laspy lazrs", "pcd": "python-neo-lzf", "step": "cascadio"}
 
 
-def optional(module: str, extra: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ShapeError(
-            f"this file needs the '{extra}' extra: pip install {_REQUIREMENTS[extra]}"
-        ) from error
+def require(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise ShapeError(f"this file needs the '{extra}' extra: pip install {_REQUIREMENTS[extra]}")
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from shapegraph.errors import ShapeError
 from shapegraph.geometry.shape import Shape
 from shapegraph.io.columns import COORDINATES, cloud_from_named
-from shapegraph.io.libraries import failures_as, optional
+from shapegraph.io.libraries import failures_as, require
 from shapegraph.io.limits import check_bytes, check_complete, check_count
 from shapegraph.io.lines import Lines, decode
 
@@ -79,7 +79,9 @@ def _text_columns(lines: Lines, record: np.dtype[Any], count: int) -> Columns:
 
 def _compressed_columns(body: bytes, record: np.dtype[Any], count: int) -> Columns:
     """LZF, of one field after another rather than one point after another."""
-    lzf = optional("lzf", "pcd")
+    require("lzf", "pcd")
+    import lzf
+
     with failures_as("truncated, or the compressed points are damaged"):
         packed_size, size = struct.unpack_from("<2I", body)
         if len(body) < 8 + packed_size:

@@ -1,63 +1,76 @@
-"""STEP solids, meshed by Open CASCADE, in millimetres whatever the file's unit."""
+"""STEP solids as meshes, in millimetres whatever the file's unit."""
 
+import atexit
+import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory
 from threading import Lock
-from typing import IO
 
 from shapegraph.errors import ShapeError
 from shapegraph.geometry.shape import Shape
+from shapegraph.io import step_mesher
 from shapegraph.io.gltf import parse_gltf
-from shapegraph.io.libraries import failures_as, optional
+from shapegraph.io.libraries import require
 
 _MILLIMETRES_PER_METRE = 1000
-# Relative to each edge, so that a screw and a hull are meshed alike.
-_DEFLECTION = 0.01
-_RADIANS_PER_SEGMENT = 0.3
 _COMPLAINT = re.compile(rb"\* ERR \w+ : ([A-Za-z ]+)")
-_STANDARD_OUTPUT = Lock()
+_ONE_AT_A_TIME = Lock()
+# A mesher is slow to start, so it is kept; by process, since a fork must not share its parent's.
+_meshers: dict[int, subprocess.Popen[bytes]] = {}
 
 
 def read_step(path: Path) -> Shape:
-    cascadio = optional("cascadio", "step")
+    require("cascadio", "step")
     data = path.read_bytes()
     start = data.find(b"ISO-10303-21;")
     if start < 0:
         raise ShapeError("not a STEP file: it does not begin with 'ISO-10303-21;'")
     if b"END-ISO-10303-21;" not in data:
         raise ShapeError("truncated: the file does not end with 'END-ISO-10303-21;'")
-    # Open CASCADE meshes what it can of a damaged file, and tells of the rest only by printing.
-    with TemporaryFile() as printed:
-        with _output_into(printed), failures_as("not valid STEP"):
-            glb = cascadio.load(
-                data[start:],
-                tol_linear=_DEFLECTION,
-                tol_angular=_RADIANS_PER_SEGMENT,
-                tol_relative=True,
-                use_parallel=False,
-            )
-        printed.seek(0)
-        if complaint := _COMPLAINT.search(printed.read()):
+    with TemporaryDirectory() as folder:
+        step, glb = Path(folder, "part.step"), Path(folder, "part.glb")
+        step.write_bytes(data[start:])
+        if complaint := _COMPLAINT.search(_mesh(step, glb)):
             raise ShapeError(f"the STEP file is damaged: {complaint[1].decode().strip().lower()}")
-    if not glb:
-        raise ShapeError("the STEP file is damaged, or has no surfaces")
-    mesh = parse_gltf(glb, path.parent)
+        if not glb.exists() or not glb.stat().st_size:
+            raise ShapeError("the STEP file is damaged, or Open CASCADE could not mesh it")
+        mesh = parse_gltf(glb.read_bytes(), Path(folder))
     return replace(mesh, points=mesh.points * _MILLIMETRES_PER_METRE, up="z")
 
 
-@contextmanager
-def _output_into(file: IO[bytes]) -> Iterator[None]:
-    """Redirect the descriptor, since C++ does not print through `sys.stdout`."""
-    with _STANDARD_OUTPUT:
-        saved = os.dup(1)
-        os.dup2(file.fileno(), 1)
+def _mesh(step: Path, glb: Path) -> bytes:
+    """Have the mesher write `glb`, and return what it printed until it finished or crashed."""
+    with _ONE_AT_A_TIME:
+        mesher = _meshers.get(os.getpid())
+        if mesher is None or mesher.poll() is not None:
+            _stop_mesher()
+            # -P keeps this folder's modules from hiding others of the same name.
+            mesher = _meshers[os.getpid()] = subprocess.Popen(
+                [sys.executable, "-P", step_mesher.__file__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+            )
+        assert mesher.stdin and mesher.stdout
+        printed = bytearray()
         try:
-            yield
+            mesher.stdin.write(json.dumps([str(step), str(glb)]).encode() + b"\n")
+            mesher.stdin.flush()
+            while not printed.endswith(step_mesher.DONE) and (line := mesher.stdout.readline()):
+                printed += line
         finally:
-            os.dup2(saved, 1)
-            os.close(saved)
+            if not printed.endswith(step_mesher.DONE):
+                _stop_mesher()
+        return bytes(printed)
+
+
+@atexit.register
+def _stop_mesher() -> None:
+    if mesher := _meshers.pop(os.getpid(), None):
+        mesher.kill()
+        mesher.communicate()
