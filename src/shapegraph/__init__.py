@@ -6,16 +6,19 @@ from typing import TYPE_CHECKING, Any
 from shapegraph.errors import ShapeError, ShapegraphError
 
 if TYPE_CHECKING:
-    from shapegraph.data import Augmentation
+    from shapegraph.data import Augmentation, FileReport, FolderReport, inspect
     from shapegraph.geometry.shape import Shape
     from shapegraph.io import read
     from shapegraph.model import Model, Prediction, load
-    from shapegraph.training import RECIPES, Evaluation, Recipe, evaluate, train
+    from shapegraph.training import GRAPH_RECIPES, RECIPES, Evaluation, Recipe, evaluate, train
 
 __all__ = [
+    "GRAPH_RECIPES",
     "RECIPES",
     "Augmentation",
     "Evaluation",
+    "FileReport",
+    "FolderReport",
     "Model",
     "Prediction",
     "Recipe",
@@ -23,6 +26,7 @@ __all__ = [
     "ShapeError",
     "ShapegraphError",
     "evaluate",
+    "inspect",
     "load",
     "read",
     "train",
@@ -30,11 +34,11 @@ __all__ = [
 
 # Imported on first use, since torch takes seconds to load and reading a file does not need it.
 _MODULE_OF = {
-    "Augmentation": "data",
+    **dict.fromkeys(["Augmentation", "FileReport", "FolderReport", "inspect"], "data"),
     "Shape": "geometry.shape",
     "read": "io",
     **dict.fromkeys(["Model", "Prediction", "load"], "model"),
-    **dict.fromkeys(["RECIPES", "Evaluation", "Recipe", "evaluate", "train"], "training"),
+    **dict.fromkeys(["GRAPH_RECIPES", "RECIPES", "Evaluation", "Recipe", "evaluate", "train"], "training"),
 }
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -13,15 +13,22 @@ import safetensors.torch
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from shapegraph.data import Preprocessing, find_files, network_input, prepare
+from shapegraph.data import (
+    Batch,
+    GraphPreprocessing,
+    InputKind,
+    PreparedShape,
+    Preprocessing,
+    SizeScale,
+    find_files,
+)
 from shapegraph.errors import ShapeError, ShapegraphError
 from shapegraph.geometry.shape import Axis, Shape
 from shapegraph.io import checked, read
-from shapegraph.models import Classifier, create_model
-from shapegraph.storage import read_record, reading, write_atomically, write_record
+from shapegraph.models import CADGCN, Classifier, create_model
+from shapegraph.storage import DESCRIPTION_FILE, read_record, reading, write_atomically, write_record
 from shapegraph.text import warn
 
-DESCRIPTION_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
 
 PathLike = str | os.PathLike[str]
@@ -34,6 +41,8 @@ class Prediction:
 
     probabilities: dict[str, float]
     """By class name, in the order of `Model.classes`"""
+    size_ignored: bool = False
+    """The model uses size, but this shape's is far outside the trained ones: it was judged by shape alone"""
 
     @property
     def label(self) -> str:
@@ -65,13 +74,15 @@ class Model:
     arch: str
     network: Classifier = field(repr=False)
     classes: tuple[str, ...]
-    preprocessing: Preprocessing
+    preprocessing: InputKind
     provenance: Provenance = field(default=Provenance(), repr=False)
+    sizes: SizeScale | None = None
+    """The trained sizes, if the network takes a shape's size as an input"""
 
     def predict(self, shapes: Iterable[ShapeLike] | ShapeLike, *, up: Axis | None = None) -> list[Prediction]:
         """One prediction for each path, Shape or (N, 3) array. Raises ShapeError for an unusable one."""
         self.warn_of_missing_up(up)
-        return [self._predict_one(points) for points in self._inputs(shapes, up)]
+        return [self._predict_one(shape) for shape in self._inputs(shapes, up)]
 
     def predict_files(
         self, paths: Iterable[PathLike], *, up: Axis | None = None
@@ -89,10 +100,12 @@ class Model:
     ) -> NDArray[np.float32]:
         """(n, D): the pooled features of each shape, from which the network's head classifies."""
         self.warn_of_missing_up(up)
-        rows = [self._run(self.network.embed, points) for points in self._inputs(shapes, up)]
+        with predicting(self.network):
+            batches = (self.preprocessing.batch([shape]) for shape in self._inputs(shapes, up))
+            rows = [self.network.embed(*_tensors(self.network, batch)).cpu() for batch in batches]
         if not rows:
             raise ShapegraphError("there are no shapes to embed")
-        return torch.stack(rows).numpy()
+        return torch.cat(rows).numpy()
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the two files that `load` reads. A model that is there already stays, unless `overwrite`."""
@@ -107,7 +120,8 @@ class Model:
             "arch": self.arch,
             "network": asdict(self.network.config),
             "classes": self.classes,
-            "preprocessing": asdict(self.preprocessing),
+            "preprocessing": vars(self.preprocessing),
+            "sizes": self.sizes and asdict(self.sizes),
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
             "up": self.provenance.up,
             "training_digests": sorted(self.provenance.training_digests),
@@ -120,28 +134,52 @@ class Model:
         if up is None and self.provenance.up not in (None, "z"):
             warn(f"the model was trained with --up {self.provenance.up}; shapes saved that way need it too")
 
-    def _inputs(self, shapes: Any, up: Axis | None) -> Iterator[NDArray[np.float32]]:
+    def logits(self, shapes: Sequence[PreparedShape], resolution: int | None = None) -> torch.Tensor:
+        """(n, classes) for shapes that `preprocessing` has prepared."""
+        batch = self.preprocessing.batch(shapes, resolution)
+        with predicting(self.network):
+            return run_network(self.network, batch, self.size_input(shapes)).cpu()
+
+    def size_input(self, shapes: Sequence[PreparedShape]) -> NDArray[np.float32] | None:
+        return self.sizes.standardise([shape.log_size for shape in shapes]) if self.sizes else None
+
+    def ignores_size(self, shape: PreparedShape) -> bool:
+        return self.sizes is not None and bool(np.isnan(self.sizes.standardise(shape.log_size)))
+
+    def _inputs(self, shapes: Any, up: Axis | None) -> Iterator[PreparedShape]:
         is_single = isinstance(shapes, str | os.PathLike | Shape) or getattr(shapes, "ndim", None) == 2
         for index, shape in enumerate([shapes] if is_single else shapes):
             yield self._input(shape, up, f"shape {index}")
 
-    def _input(self, shape: Any, up: Axis | None, source: str) -> NDArray[np.float32]:
+    def _input(self, shape: Any, up: Axis | None, source: str) -> PreparedShape:
         if isinstance(shape, str | os.PathLike):
             shape, source = read(shape, up=up), os.fspath(shape)
         else:
             shape = shape if isinstance(shape, Shape) else Shape(shape)
             shape = checked(replace(shape, up=up or shape.up), source)
-        return network_input(prepare(shape, self.preprocessing, source), self.preprocessing.points)
+        return self.preprocessing.prepare(shape, source)
 
-    def _predict_one(self, points: NDArray[np.float32]) -> Prediction:
-        probabilities = self._run(self.network, points).double().softmax(0)
-        return Prediction(dict(zip(self.classes, probabilities.tolist(), strict=True)))
+    def _predict_one(self, shape: PreparedShape) -> Prediction:
+        probabilities = self.logits([shape])[0].double().softmax(0).tolist()
+        return Prediction(dict(zip(self.classes, probabilities, strict=True)), self.ignores_size(shape))
 
-    def _run(
-        self, forward: Callable[[torch.Tensor], torch.Tensor], points: NDArray[np.float32]
-    ) -> torch.Tensor:
-        with predicting(self.network):
-            return forward(torch.tensor(points[None]).to(next(self.network.parameters())))[0].cpu()
+
+def input_kind(network: Classifier) -> type[InputKind]:
+    return GraphPreprocessing if isinstance(network, CADGCN) else Preprocessing
+
+
+def run_network(network: Classifier, batch: Batch, size: NDArray[np.float32] | None) -> torch.Tensor:
+    keywords = {} if size is None else {"size": _tensors(network, (size,))[0]}
+    return network(*_tensors(network, batch), **keywords)
+
+
+def _tensors(network: Classifier, batch: Batch) -> list[torch.Tensor]:
+    """On the network's device, and in its precision where they are not indices."""
+    weight = next(network.parameters())
+    tensors = map(torch.from_numpy, batch)
+    return [
+        tensor.to(weight) if tensor.is_floating_point() else tensor.to(weight.device) for tensor in tensors
+    ]
 
 
 @contextmanager
@@ -185,6 +223,6 @@ def _untrained(description: dict[str, Any]) -> Model:
         frozenset(description["validation_digests"]),
         description["up"],
     )
-    return Model(
-        description["arch"], network, classes, Preprocessing(**description["preprocessing"]), provenance
-    )
+    preprocessing = input_kind(network)(**description["preprocessing"])
+    sizes = SizeScale(**description["sizes"]) if network.config.size_input else None
+    return Model(description["arch"], network, classes, preprocessing, provenance, sizes)

@@ -3,13 +3,16 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from shapegraph.errors import ShapegraphError
 
 FORMAT_VERSION = 1
+
+DESCRIPTION_FILE, SETTINGS_FILE, PENDING_FILE = RUN_RECORDS = ("model.json", "run.json", "pending.json")
+"""A training run's folder holds one of these at every moment."""
 
 
 def partial_name(name: str) -> str:
@@ -29,6 +32,15 @@ def write_atomically(path: Path, content: bytes) -> None:
 def write_record(path: Path, fields: dict[str, Any]) -> None:
     text = json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=1)
     write_atomically(path, f"{text}\n".encode())
+
+
+def is_record(path: Path) -> bool:
+    """Whether `write_record` made this file, and not some other program that likes the same name."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return b"".join(file.read(64).split()).startswith(b'{"format_version":')
+    return False
 
 
 def read_record(path: Path) -> dict[str, Any]:

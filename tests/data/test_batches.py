@@ -5,16 +5,24 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from shapegraph.data import Augmentation, PreparedSet, evaluation_batch, training_batch
+from shapegraph.data import Augmentation, PreparedShape, Preprocessing
 from shapegraph.errors import ShapegraphError
 
 STILL = Augmentation(turn="none", stretch=(1, 1), shift=0)
-NUMBERED = PreparedSet(clouds=[np.arange(3 * n, dtype=np.float32).reshape(n, 3) / 3 for n in (100, 4)])
+NUMBERED = [np.arange(3 * n, dtype=np.float32).reshape(n, 3) / 3 for n in (100, 4)]
+
+
+def shapes(clouds, indices):
+    return [PreparedShape(clouds[index], np.empty((0, 2), np.int32), 0) for index in indices]
+
+
+def training_batch(clouds, indices, *settings):
+    return Preprocessing().training_batch(shapes(clouds, indices), *settings)[0]
 
 
 def transforms(augmentation):
     """Where 1,000 draws send the three axes, and the origin."""
-    frame = PreparedSet(clouds=[np.eye(4, 3, dtype=np.float32)])
+    frame = [np.eye(4, 3, dtype=np.float32)]
     batch = training_batch(frame, [0] * 1000, 4, augmentation, np.random.default_rng(0))
     return batch[:, :3] - batch[:, 3:], batch[:, 3]
 
@@ -27,7 +35,8 @@ def test_training_draws_fresh_subsets_and_repeats_only_when_short():
 
 
 def test_evaluation_takes_the_first_points():
-    assert evaluation_batch(NUMBERED, [1, 0], 5)[..., 0].tolist() == [[0, 1, 2, 3, 0], [0, 1, 2, 3, 4]]
+    (batch,) = Preprocessing().batch(shapes(NUMBERED, [1, 0]), 5)
+    assert batch[..., 0].tolist() == [[0, 1, 2, 3, 0], [0, 1, 2, 3, 4]]
 
 
 def test_the_same_generator_state_gives_the_same_batch():

@@ -31,7 +31,7 @@ def test_rows_get_their_class_split_and_up_axis(folder):
     ]
     prepared = prepare_samples(samples, Preprocessing())
     assert len(set(prepared.digests)) == 262
-    assert {np.ptp(cloud, axis=0).argmax() for cloud in prepared} == {2}
+    assert {np.ptp(shape.features, axis=0).argmax() for shape in prepared.shapes} == {2}
 
 
 def test_one_bad_row_is_named(folder):

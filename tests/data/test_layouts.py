@@ -2,6 +2,7 @@ import pytest
 
 from shapegraph.data import find_files, find_samples
 from shapegraph.errors import ShapegraphError
+from shapegraph.storage import write_record
 
 
 def make(root, files):
@@ -34,7 +35,10 @@ def test_layouts(tmp_path, caplog, files, expected):
 
 def test_clutter_is_passed_over_in_silence(tmp_path, caplog):
     clutter = "README.md nut/.DS_Store nut/._a.off nut/a.jpg .git/b.off __MACOSX/nut/c.off"
-    assert found(make(tmp_path, f"nut/a.off {clutter} runs/1/model.json runs/1/d.npy")) == "a:nut:None"
+    make(tmp_path, f"nut/a.off nut/run.json {clutter} runs/1/d.npy runs/2/metrics.csv runs/3/metrics.csv")
+    for record in ("1/model.json", "2/run.json", "3/pending.json"):
+        write_record(tmp_path / "runs" / record, {})
+    assert found(tmp_path) == "a:nut:None"
     assert not caplog.records
 
 

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -6,8 +7,9 @@ from functools import partial
 
 import numpy as np
 import pytest
+import tqdm
 
-from shapegraph.data import Preprocessing, Sample, prepare, prepare_samples
+from shapegraph.data import GraphPreprocessing, Preprocessing, Sample, prepare_samples
 from shapegraph.data.workers import map_in_workers
 from shapegraph.errors import ShapegraphError
 from shapegraph.io import read
@@ -38,7 +40,7 @@ def reads(monkeypatch):
         stems.append(path.stem)
         return read(path, up=up)
 
-    monkeypatch.setattr("shapegraph.data.prepared.read", recording_read)
+    monkeypatch.setattr("shapegraph.data.content.read", recording_read)
     return stems
 
 
@@ -46,7 +48,7 @@ def assert_prepared_right(samples, settings=SETTINGS, up=None):
     prepared = prepare_samples(samples, settings, up=up)
     assert prepared.samples == samples
     for i, sample in enumerate(samples):
-        assert np.array_equal(prepared[i], prepare(read(sample.path, up=up), settings))
+        np.testing.assert_equal(vars(prepared.shapes[i]), vars(settings.prepare(read(sample.path, up=up))))
         assert prepared.digests[i] == hashlib.sha256(sample.path.read_bytes()).hexdigest()
 
 
@@ -71,9 +73,11 @@ def test_other_settings_do_not_reuse_the_cache(samples):
     assert_prepared_right(samples)
     assert_prepared_right(samples, up="y")
     assert_prepared_right(samples, Preprocessing(points=16, stored_points=16))
+    for options in ({}, {"vertices": 16}, {"k": 3}, {"vertices": 16, "remesh": "none"}):
+        assert_prepared_right(samples, GraphPreprocessing(**options))
 
 
-@pytest.mark.parametrize("name", ["points.bin", "index.bin"])
+@pytest.mark.parametrize("name", ["shapes.bin", "index.bin"])
 @pytest.mark.parametrize(
     "damage",
     [lambda data: data[:-7], lambda data: b"", lambda data: data[:35] + b"\xff\x01" * 9 + data[53:], None],
@@ -119,7 +123,7 @@ def test_a_file_replaced_during_preparation_does_not_poison_the_cache(samples, m
     original = samples[0].path.read_bytes()
     with monkeypatch.context() as patch:
         patch.setattr(
-            "shapegraph.data.prepared.read", lambda path, up: read(shutil.copy(samples[1].path, path))
+            "shapegraph.data.content.read", lambda path, up: read(shutil.copy(samples[1].path, path))
         )
         ((_, error),) = prepare_samples(samples[:1], SETTINGS).failures
     assert "changed" in error.cause
@@ -131,3 +135,28 @@ def test_an_unusable_cache_folder_says_how_to_move_it(samples, cache):
     cache.touch()
     with pytest.raises(ShapegraphError, match="SHAPEGRAPH_CACHE"):
         prepare_samples(samples, SETTINGS)
+
+
+def test_a_gltf_is_prepared_again_when_its_buffer_file_changes(tmp_path):
+    tree = {
+        "asset": {"version": "2.0"},
+        "scenes": [{"nodes": [0]}],
+        "nodes": [{"mesh": 0}],
+        "meshes": [{"primitives": [{"attributes": {"POSITION": 0}}]}],
+        "accessors": [{"bufferView": 0, "componentType": 5126, "count": 3, "type": "VEC3"}],
+        "bufferViews": [{"buffer": 0, "byteLength": 36}],
+        "buffers": [{"uri": "part.bin", "byteLength": 36}],
+    }
+    (tmp_path / "part.gltf").write_text(json.dumps(tree))
+    sizes = []
+    for side in (1, 3):
+        (side * np.eye(3, dtype="<f4")).tofile(tmp_path / "part.bin")
+        sizes.append(prepare_samples([Sample(tmp_path / "part.gltf")], SETTINGS).shapes[0].log_size)
+    assert np.exp(sizes[1] - sizes[0]) == pytest.approx(3)
+
+
+def test_no_bar_is_drawn_into_a_log(samples, capsys, monkeypatch):
+    bar = tqdm.tqdm
+    monkeypatch.setattr(tqdm, "tqdm", lambda *items, **options: bar(*items, **options | {"delay": 0}))
+    prepare_samples(samples, SETTINGS, progress=True)
+    assert capsys.readouterr().err == ""

@@ -41,6 +41,16 @@ def test_the_papers_rates_are_torchs_cosine_from_a_tenth_to_a_thousandth():
         cosine.step()
 
 
+def test_an_exponential_decay_is_torchs():
+    recipe = sg.Recipe(decay="exponential", final_rate=0.9**20, warmup=0, epochs=20, step_limits=None)
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=recipe.learning_rate)
+    decay = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+    for step in range(20):
+        assert Schedule(recipe, 32, 0, 1024).learning_rate(step) == pytest.approx(decay.get_last_lr()[0])
+        optimizer.step()
+        decay.step()
+
+
 @pytest.mark.parametrize(("balance", "expected"), [(0, [900, 100]), (0.5, [750, 250]), (1, [500, 500])])
 def test_balancing_draws_rare_classes_more_often(balance, expected):
     targets = np.repeat([0, 1], [900, 100])
@@ -53,7 +63,7 @@ def test_an_epoch_of_even_classes_has_every_shape_once():
     assert sorted(drawn) == list(range(21)) != list(drawn)
 
 
-@pytest.mark.parametrize("recipe", sg.RECIPES.values(), ids=sg.RECIPES)
+@pytest.mark.parametrize("recipe", [*sg.RECIPES.values(), *sg.GRAPH_RECIPES.values()])
 def test_recipes_survive_json(recipe):
     assert sg.Recipe.from_json(json.loads(json.dumps(asdict(recipe)))) == recipe
 

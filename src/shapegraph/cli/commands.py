@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import shapegraph as sg
 from shapegraph.cli import output
+from shapegraph.cli.inspection_report import file_report, folder_report
 from shapegraph.demo import run_demo
 from shapegraph.text import counted, printable, warn
 
@@ -25,6 +26,20 @@ def demo(out: str | None) -> int:
     if out:
         print(f"\nThe parts and the model are in {printable(out)}.")
     print("\nNext, with one folder of your own shapes for each class: shapegraph train DATA --out RUN")
+    return 0
+
+
+def inspect(path: str, up: "Axis | None", as_json: bool) -> int:
+    try:
+        report = sg.inspect(path, up=up)
+    except sg.ShapeError as error:
+        if as_json:
+            print(output.error_json(path, error))
+        raise
+    if as_json:
+        print(json.dumps(report.to_json()))
+    else:
+        print(file_report(report) if isinstance(report, sg.FileReport) else folder_report(report))
     return 0
 
 

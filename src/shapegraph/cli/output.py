@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from shapegraph.training import Evaluation
 
 _MOST_CONFUSIONS = 10
+_SIZE_IGNORED = "judged by shape alone: far outside the trained sizes, perhaps in other units"
 _SCORED = {
     "test": "the test split",
     "unseen": "the files that are new to the model, as there is no test split",
@@ -29,21 +30,27 @@ def prediction_row(path: Path, result: "Prediction | ShapeError", top: int) -> s
         cells = ["(error)", "", "", f"{path}: {result.cause}"]
     else:
         others = ", ".join(f"{label} {probability:.1%}" for label, probability in result.top(top)[1:])
-        cells = [result.label, f"{result.confidence:.1%}", others, str(path)]
+        note = f" ({_SIZE_IGNORED})" if result.size_ignored else ""
+        cells = [result.label, f"{result.confidence:.1%}", others, f"{path}{note}"]
     return _PREDICTION_COLUMNS.format(*map(printable, cells))
 
 
 def prediction_json(path: Path, result: "Prediction | ShapeError", top: int) -> str:
     if isinstance(result, ShapeError):
-        return json.dumps({"path": str(path), "error": result.cause})
+        return error_json(path, result)
     best = [{"label": label, "probability": probability} for label, probability in result.top(top)]
-    return json.dumps(
-        {"path": str(path), "label": result.label, "confidence": result.confidence, "top": best}
-    )
+    answer = {"path": str(path), "label": result.label, "confidence": result.confidence, "top": best}
+    return json.dumps(answer | {"size_ignored": result.size_ignored})
+
+
+def error_json(path: Path | str, error: ShapeError) -> str:
+    return json.dumps({"path": str(path), "error": error.cause})
 
 
 def evaluation_report(evaluation: "Evaluation") -> str:
     lines = [f"Scored {counted(evaluation.count, 'shape')}: {_SCORED[evaluation.split]}."]
+    if evaluation.size_ignored:
+        lines.append(f"{counted(len(evaluation.size_ignored), 'shape')} {_SIZE_IGNORED}.")
     if evaluation.seen:
         lines.append(f"Left out {counted(len(evaluation.seen), 'shape')} found in the model's training data.")
     if evaluation.damaged:
@@ -55,14 +62,14 @@ def evaluation_report(evaluation: "Evaluation") -> str:
     by_class = [
         (label, f"{row['count']:,}", f"{row['accuracy']:.1%}") for label, row in evaluation.by_class().items()
     ]
-    lines += _table(("class", "shapes", "accuracy"), by_class, "<>>")
+    lines += table(("class", "shapes", "accuracy"), by_class, "<>>")
     if confusions := evaluation.confusions()[:_MOST_CONFUSIONS]:
         rows = [(label, predicted, f"{count:,}") for label, predicted, count in confusions]
-        lines += ["", *_table(("class", "mistaken for", "shapes"), rows, "<<>")]
+        lines += ["", *table(("class", "mistaken for", "shapes"), rows, "<<>")]
     return "\n".join(map(printable, lines))
 
 
-def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]], alignments: str) -> list[str]:
+def table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]], alignments: str) -> list[str]:
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     columns = "  ".join(f"{{:{side}{width}}}" for side, width in zip(alignments, widths, strict=True))

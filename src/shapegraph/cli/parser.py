@@ -18,6 +18,7 @@ def create_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, title="commands", metavar="COMMAND")
     for name, summary, add_options in (
         ("demo", "generate mechanical parts, train on them and try the model", _add_demo_options),
+        ("inspect", "tell what a file or data folder holds, and what is wrong with it", _add_inspect_options),
         ("train", "train a classifier on a folder of meshes or point clouds", _add_train_options),
         ("evaluate", "score a model on shapes that it has not learned from", _add_evaluate_options),
         ("predict", "classify files, or all shapes in folders", _add_predict_options),
@@ -30,6 +31,12 @@ def _add_demo_options(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", help="keep the parts and the model in this new folder")
 
 
+def _add_inspect_options(parser: ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="a shape file, or a folder of them")
+    parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
+    _add_up(parser)
+
+
 def _add_train_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", nargs="?", help=f"{_DATA_HELP}; not needed with --resume")
@@ -38,16 +45,30 @@ def _add_train_options(parser: ArgumentParser) -> None:
     existing("--resume", action="store_true", help="continue the run in RUN, with its own options")
     existing("--overwrite", action="store_true", help="replace the run in RUN")
     add("--pose", choices=("upright", "any"), help="any: for shapes in any orientation (default: upright)")
+    add(
+        "--size",
+        choices=("auto", "always", "never"),
+        help="use size as an input (auto: where classes need it)",
+    )
     add("--seed", metavar="N", type=int, help="the same seed gives the same model (default: 0)")
     add("--validation", metavar="SHARE", type=float, help="the share to hold out (default: up to 0.1)")
     _add_up(parser)
 
     add = parser.add_argument_group("network").add_argument
-    add("--arch", metavar="NAME", help="dgcnn-small (default), dgcnn or pointnet")
+    add("--arch", metavar="NAME", help="dgcnn-small (default), dgcnn, pointnet or cad-gcn")
+    add("--k", metavar="N", type=int, help="the neighbours a point in a kNN graph (default: the network's)")
+
+    add = parser.add_argument_group("dgcnn, dgcnn-small and pointnet").add_argument
     add("--points", metavar="N", type=int, help="the points a shape (default: 1024)")
-    add("--k", metavar="N", type=int, help="the neighbours a point (default: the network's own)")
     add("--fixed-graph", dest="dynamic", action="store_const", const=False, help="find neighbours only once")
     add("--edge", metavar="NAME", help="centred (default), uncentred, local, neighbour or point")
+
+    add = parser.add_argument_group("cad-gcn").add_argument
+    add("--graph", choices=("faces", "knn"), help="link vertices by triangle sides (default) or by distance")
+    add("--vertices", metavar="N", type=int, help="the vertex budget of a shape (default: 1024)")
+    add("--remesh", choices=("even", "decimate", "none"), help="how to meet the budget (default: even)")
+    add("--order", metavar="N", type=int, help="of the graph filters; above 1, Chebyshev (default: 1)")
+    add("--inputs", choices=("points", "surface"), help="surface (default) adds normals and areas")
 
     add = parser.add_argument_group("recipe").add_argument
     add("--recipe", metavar="NAME", help="default, fast (for ModelNet) or paper")

@@ -1,25 +1,36 @@
-"""From a folder of shape files to batches of points, in NumPy."""
+"""From a folder of shape files to batches of points or graphs, in NumPy."""
 
 from shapegraph.data.augmentation import Augmentation
-from shapegraph.data.batches import evaluation_batch, training_batch
 from shapegraph.data.files import find_files
+from shapegraph.data.graphs import GraphPreprocessing
+from shapegraph.data.inputs import Batch, InputKind, PreparedShape
+from shapegraph.data.inspection import FileReport, FolderReport, inspect
 from shapegraph.data.layouts import find_samples
 from shapegraph.data.prepared import PreparedSet, prepare_samples
 from shapegraph.data.preprocessing import Preprocessing, network_input, prepare
 from shapegraph.data.sample import Sample
+from shapegraph.data.size import SizeScale
+from shapegraph.data.size_need import classes_needing_size
 from shapegraph.data.splitting import split_validation
 
 __all__ = [
     "Augmentation",
+    "Batch",
+    "FileReport",
+    "FolderReport",
+    "GraphPreprocessing",
+    "InputKind",
     "PreparedSet",
+    "PreparedShape",
     "Preprocessing",
     "Sample",
-    "evaluation_batch",
+    "SizeScale",
+    "classes_needing_size",
     "find_files",
     "find_samples",
+    "inspect",
     "network_input",
     "prepare",
     "prepare_samples",
     "split_validation",
-    "training_batch",
 ]

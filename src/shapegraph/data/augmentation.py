@@ -41,12 +41,7 @@ def augment(
     batch: NDArray[np.float32], augmentation: Augmentation, rng: np.random.Generator
 ) -> NDArray[np.float32]:
     """Stretch, mirror, turn, shift and jitter each cloud of a (B, N, 3) batch, in that order."""
-    size = len(batch)
-    scales = rng.uniform(*augmentation.stretch, (size, 1, 3))
-    if augmentation.mirror:
-        scales[:, 0, :2] *= rng.choice((-1, 1), (size, 2))
-    matrices = (_rotations(augmentation.turn, size, rng) * scales).astype(np.float32)
-    shifts = rng.uniform(-augmentation.shift, augmentation.shift, (size, 3)).astype(np.float32)
+    matrices, shifts = draw_transforms(augmentation, len(batch), rng)
 
     # Written out by axis, since a matrix product may wake BLAS threads that then fight torch's.
     x, y, z = np.ascontiguousarray(batch.transpose(2, 0, 1))
@@ -57,6 +52,17 @@ def augment(
     if augmentation.jitter:
         result += augmentation.jitter * rng.standard_normal(batch.shape, np.float32)
     return result
+
+
+def draw_transforms(
+    augmentation: Augmentation, size: int, rng: np.random.Generator
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """(size, 3, 3) matrices that stretch, mirror and turn, and (size, 3) shifts."""
+    scales = rng.uniform(*augmentation.stretch, (size, 1, 3))
+    if augmentation.mirror:
+        scales[:, 0, :2] *= rng.choice((-1, 1), (size, 2))
+    matrices = (_rotations(augmentation.turn, size, rng) * scales).astype(np.float32)
+    return matrices, rng.uniform(-augmentation.shift, augmentation.shift, (size, 3)).astype(np.float32)
 
 
 def _rotations(turn: Turn, size: int, rng: np.random.Generator) -> NDArray[np.float64]:

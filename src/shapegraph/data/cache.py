@@ -1,4 +1,4 @@
-"""Prepared points on disk: a file of points and an index into it, both only ever appended to.
+"""Prepared shapes on disk: a file of records and an index into it, both only ever appended to.
 
 Nothing is trusted without its checksum, so an interrupted write or a damaged byte costs only the
 shapes it touched. Readers need no lock, and what they have mapped never changes under them.
@@ -18,58 +18,57 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
+from shapegraph.data.inputs import PreparedShape
 from shapegraph.errors import ShapegraphError
 
 _log = logging.getLogger(__name__)
 
-Cloud = NDArray[np.float32]
+_ENTRY = Struct("<32sQQI")  # key, first byte, length, checksum
+_HEADER = Struct("<3If")  # of a record: rows, channels, edges, log size; the two arrays follow
+_WORD_BYTES = 4
 
-_ENTRY = Struct("<32sQII")  # key, first point, number of points, checksum
-_POINT_BYTES = 12
 
-
-class PointCache:
-    """(n, 3) float32 arrays under 32-byte keys, in a folder of that name in the user's cache."""
+class ShapeCache:
+    """Prepared shapes under 32-byte keys, in a folder of that name in the user's cache."""
 
     def __init__(self, name: str) -> None:
         root = os.environ.get("SHAPEGRAPH_CACHE") or user_cache_path("shapegraph")
         self.folder = Path(root).expanduser() / name
-        self._points = self.folder / "points.bin"
+        self._records = self.folder / "shapes.bin"
         self._index = self.folder / "index.bin"
 
-    def load(self, keys: Iterable[bytes]) -> dict[bytes, Cloud]:
+    def load(self, keys: Iterable[bytes]) -> dict[bytes, PreparedShape]:
         """Those of the keys that are stored intact, with read-only views of the mapped file."""
         with self._explained():
-            if not (self._index.exists() and self._points.exists()):
+            if not (self._index.exists() and self._records.exists()):
                 return {}
             # The index first: whatever it lists was written before it.
             index = self._index.read_bytes()
-            length = self._points.stat().st_size // _POINT_BYTES
-            if length == 0:
+            if self._records.stat().st_size == 0:
                 return {}
-            points = np.asarray(np.memmap(self._points, np.float32, "r", shape=(length, 3)))
+            records = np.asarray(np.memmap(self._records, np.uint8, "r"))
         wanted, found = set(keys), {}
-        for key, start, count, checksum in _ENTRY.iter_unpack(index[: len(index) - len(index) % _ENTRY.size]):
-            if key in wanted and _checksum(key, cloud := points[start : start + count]) == checksum:
-                found[key] = cloud
+        for key, start, size, checksum in _ENTRY.iter_unpack(index[: len(index) - len(index) % _ENTRY.size]):
+            if key in wanted and _checksum(key, (record := records[start : start + size]).data) == checksum:
+                found[key] = _decode(record)
         return found
 
     @contextmanager
-    def writing(self) -> Iterator[Callable[[bytes, Cloud], None]]:
-        """Wait for any other writer to finish, then give a function that stores one cloud."""
+    def writing(self) -> Iterator[Callable[[bytes, PreparedShape], None]]:
+        """Wait for any other writer to finish, then give a function that stores one shape."""
         with self._explained():
             self.folder.mkdir(parents=True, exist_ok=True)
             with (
                 self._locked(),
-                _appending(self._points, _POINT_BYTES) as points,
+                _appending(self._records, _WORD_BYTES) as records,
                 _appending(self._index, _ENTRY.size) as index,
             ):
 
-                def store(key: bytes, cloud: Cloud) -> None:
-                    start = points.tell() // _POINT_BYTES
-                    points.write(cloud.tobytes())
-                    points.flush()
-                    index.write(_ENTRY.pack(key, start, len(cloud), _checksum(key, cloud)))
+                def store(key: bytes, shape: PreparedShape) -> None:
+                    start, record = records.tell(), _encode(shape)
+                    records.write(record)
+                    records.flush()
+                    index.write(_ENTRY.pack(key, start, len(record), _checksum(key, record)))
                     index.flush()
 
                 yield store
@@ -92,8 +91,20 @@ class PointCache:
             ) from error
 
 
-def _checksum(key: bytes, cloud: Cloud) -> int:
-    return zlib.crc32(cloud.tobytes(), zlib.crc32(key))
+def _encode(shape: PreparedShape) -> bytes:
+    header = _HEADER.pack(*shape.features.shape, len(shape.edges), shape.log_size)
+    return header + shape.features.astype("<f4").tobytes() + shape.edges.astype("<i4").tobytes()
+
+
+def _decode(record: NDArray[np.uint8]) -> PreparedShape:
+    rows, channels, edges, log_size = _HEADER.unpack_from(record.data)
+    features = np.ndarray((rows, channels), "<f4", record, _HEADER.size)
+    pairs = record[_HEADER.size + features.nbytes :].view("<i4").reshape(edges, 2)
+    return PreparedShape(features, pairs, log_size)
+
+
+def _checksum(key: bytes, record: bytes | memoryview) -> int:
+    return zlib.crc32(record, zlib.crc32(key))
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shapegraph.errors import ShapegraphError
 from shapegraph.io import is_shape_file
+from shapegraph.storage import RUN_RECORDS, is_record
 
 
 def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -33,7 +34,7 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
             entries = sorted(listing, key=lambda entry: entry.name)
     except OSError as error:
         raise ShapegraphError(f"cannot list {folder}: {error.strerror}") from error
-    if above and _is_run([folder / entry.name for entry in entries if entry.name.startswith("model.")]):
+    if above and any(entry.name in RUN_RECORDS and is_record(folder / entry.name) for entry in entries):
         return
     for entry in entries:
         if entry.name.startswith(".") or entry.name == "__MACOSX":
@@ -44,8 +45,3 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
             yield from walk(path, above | {real, *real.parents})
         else:
             yield path
-
-
-def _is_run(model_files: list[Path]) -> bool:
-    """A `model.json` marks a training run, unless it describes a mesh beside it, such as `model.obj`."""
-    return any(file.name == "model.json" for file in model_files) and not any(map(is_shape_file, model_files))

@@ -1,24 +1,27 @@
-"""From a shape to the points that a network sees: the one way, for training and prediction alike."""
+"""Shapes as a fixed number of points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shapegraph.data.augmentation import Augmentation, augment
+from shapegraph.data.inputs import Batch, InputKind, PreparedShape
 from shapegraph.errors import ShapeError, ShapegraphError
 from shapegraph.geometry.normalise import into_unit_sphere, turn_upright
+from shapegraph.geometry.scaling import near_unit_scale
 from shapegraph.geometry.shape import Shape
 from shapegraph.geometry.strays import not_stray
 from shapegraph.geometry.surface import sample_surface
 from shapegraph.geometry.thinning import thin_cloud
 
-PREPARATION_VERSION = 2
-"""Part of the cache's key. Raise it whenever a file would be read or prepared into other points."""
-
 
 @dataclass(frozen=True)
-class Preprocessing:
-    """How shapes are prepared. Stored with a model's weights."""
+class Preprocessing(InputKind):
+    """A batch is one array of points, (B, N, 3)."""
+
+    kind = "points"
 
     points: int = 1024
     """How many points the network sees"""
@@ -31,6 +34,30 @@ class Preprocessing:
                 f"points must be from 2 to stored_points ({self.stored_points}), not {self.points}"
             )
 
+    @property
+    def resolution(self) -> int:
+        return self.points
+
+    @property
+    def cache_name(self) -> str:
+        return f"{self.stored_points}-points"
+
+    def batch(self, shapes: Sequence[PreparedShape], resolution: int | None = None) -> Batch:
+        return (np.stack([network_input(shape.features, resolution or self.points) for shape in shapes]),)
+
+    def training_batch(
+        self,
+        shapes: Sequence[PreparedShape],
+        resolution: int,
+        augmentation: Augmentation,
+        rng: np.random.Generator,
+    ) -> Batch:
+        clouds = np.stack([_random_points(shape.features, resolution, rng) for shape in shapes])
+        return (augment(clouds, augmentation, rng),)
+
+    def _arrays(self, shape: Shape) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        return prepare(shape, self), np.empty((0, 2), np.int32)
+
 
 def prepare(shape: Shape, preprocessing: Preprocessing, source: str | None = None) -> NDArray[np.float32]:
     """(n, 3) points, n <= `stored_points`: Z up, in the unit sphere, in a canonical random order.
@@ -38,7 +65,7 @@ def prepare(shape: Shape, preprocessing: Preprocessing, source: str | None = Non
     Any prefix of the result is a fair sample of the shape. `source` names the shape in errors.
     """
     try:
-        points = _near_unit_scale(shape.points)
+        points = near_unit_scale(shape.points)
         # Turning first makes a file saved Y up give the very points of the same shape saved Z up.
         points = np.ascontiguousarray(turn_upright(points, shape.up))
         if len(shape.faces):
@@ -56,11 +83,7 @@ def network_input(prepared: NDArray[np.float32], count: int) -> NDArray[np.float
     return prepared.take(np.arange(count) % len(prepared), axis=0)
 
 
-def _near_unit_scale(points: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Scale by a power of two, which loses no digits, so that squares neither overflow nor vanish."""
-    if len(points) == 0:
-        raise ShapeError("has no points")
-    largest = np.maximum(points.max(), -points.min())
-    if not np.isfinite(largest):
-        raise ShapeError("has coordinates that are NaN or infinite")
-    return np.ldexp(points, -np.frexp(largest)[1], dtype=np.float64)
+def _random_points(cloud: NDArray[np.float32], count: int, rng: np.random.Generator) -> NDArray[np.float32]:
+    if len(cloud) <= count:
+        return network_input(cloud, count)
+    return cloud.take(rng.choice(len(cloud), count, replace=False, shuffle=False), axis=0)

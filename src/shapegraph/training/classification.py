@@ -5,14 +5,18 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import cross_entropy
 
-from shapegraph.data import training_batch
+from shapegraph.model import Model, run_network
 from shapegraph.training.metrics import accuracy, class_indices, class_mean_accuracy, confusion_matrix
 from shapegraph.training.recipe import Recipe
 from shapegraph.training.split import Split
 
+_HIDDEN_SIZE_SHARE = 0.25
+"""So that the network also learns to judge by shape alone."""
+
 
 class Classification:
-    def __init__(self, split: Split, recipe: Recipe) -> None:
+    def __init__(self, model: Model, split: Split, recipe: Recipe) -> None:
+        self._model = model
         self._split = split
         self._recipe = recipe
         self._targets = class_indices(split.prepared, split.training, split.classes)
@@ -21,20 +25,23 @@ class Classification:
         return draw_balanced(self._targets, count, self._recipe.class_balance, rng)
 
     def loss(
-        self, network: torch.nn.Module, batch: NDArray[np.int64], points: int, rng: np.random.Generator
+        self, batch: NDArray[np.int64], points: int, rng: np.random.Generator
     ) -> tuple[torch.Tensor, dict[str, float]]:
-        split, recipe = self._split, self._recipe
-        clouds = training_batch(split.prepared, split.training[batch], points, recipe.augmentation, rng)
-        logits = network(torch.from_numpy(clouds)).float()
+        model, recipe = self._model, self._recipe
+        shapes = self._split.prepared.take(self._split.training[batch])
+        inputs = model.preprocessing.training_batch(shapes, points, recipe.augmentation, rng)
+        if (size := model.size_input(shapes)) is not None:
+            size[rng.random(len(size)) < _HIDDEN_SIZE_SHARE] = np.nan
+        logits = run_network(model.network, inputs, size).float()
         targets = torch.from_numpy(self._targets[batch])
         loss = cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing)
         return loss, {"accuracy": (logits.argmax(1) == targets).float().mean().item()}
 
-    def validate(self, network: torch.nn.Module, points: int) -> dict[str, float]:
+    def validate(self, points: int) -> dict[str, float]:
         split = self._split
         if not len(split.validation):
             return {}
-        confusion = confusion_matrix(network, split.prepared, split.validation, split.classes, points)
+        confusion = confusion_matrix(self._model, split.prepared, split.validation, points)
         return {"accuracy": accuracy(confusion), "class_accuracy": class_mean_accuracy(confusion)}
 
 

@@ -30,6 +30,8 @@ class Evaluation:
     damaged: tuple[ShapeError, ...]
     unknown_classes: dict[str, int]
     """The shapes left out because the model lacks their class, counted by class"""
+    size_ignored: tuple[str, ...] = ()
+    """The scored shapes that were far outside the trained sizes, and so judged by shape alone"""
 
     @property
     def count(self) -> int:
@@ -69,6 +71,7 @@ class Evaluation:
                 {"label": label, "predicted": predicted, "count": count}
                 for label, predicted, count in self.confusions()
             ],
+            "size_ignored": list(self.size_ignored),
             "left_out": {
                 "seen": list(self.seen),
                 "damaged": [{"path": error.source, "error": error.cause} for error in self.damaged],
@@ -101,11 +104,11 @@ def evaluate(
         raise ShapegraphError(
             f"nothing to score: every {'test ' if test_samples else ''}shape in {data} {cause}"
         )
-    confusion = metrics.confusion_matrix(
-        model.network, prepared, np.flatnonzero(is_scored), model.classes, model.preprocessing.points
-    )
+    scored = np.flatnonzero(is_scored)
+    confusion = metrics.confusion_matrix(model, prepared, scored)
+    size_ignored = tuple(prepared.samples[i].name for i in scored if model.ignores_size(prepared.shapes[i]))
     seen = tuple(prepared.samples[index].name for index in np.flatnonzero(~is_scored))
-    return Evaluation(split, model.classes, confusion, seen, damaged, dict(unknown))
+    return Evaluation(split, model.classes, confusion, seen, damaged, dict(unknown), size_ignored)
 
 
 def _choose(

@@ -35,11 +35,11 @@ class Task(Protocol):
         """The training examples of one epoch, in order."""
 
     def loss(
-        self, network: torch.nn.Module, batch: NDArray[np.int64], points: int, rng: np.random.Generator
+        self, batch: NDArray[np.int64], points: int, rng: np.random.Generator
     ) -> tuple[torch.Tensor, dict[str, float]]:
         """The loss on some of the drawn examples, and other scores to record."""
 
-    def validate(self, network: torch.nn.Module, points: int) -> dict[str, float]:
+    def validate(self, points: int) -> dict[str, float]:
         """Scores on the validation split, if there is one."""
 
 
@@ -119,7 +119,7 @@ class Loop:
     def _forward(
         self, step: int, batch: NDArray[np.int64], points: int
     ) -> tuple[torch.Tensor, dict[str, float]]:
-        loss, scores = self.task.loss(self.network, batch, points, seeded(self.seed, Stream.STEP, step))
+        loss, scores = self.task.loss(batch, points, seeded(self.seed, Stream.STEP, step))
         if not loss.isfinite():
             raise ShapegraphError("the loss is not finite")
         return loss, {"loss": loss.item(), **scores}
@@ -149,7 +149,7 @@ class Loop:
         if history.step == schedule.steps:
             self._measure_statistics()
         if schedule.validates_after(epoch):
-            history.validation = self.task.validate(self.network, points)
+            history.validation = self.task.validate(points)
             row |= {f"val_{name}": value for name, value in history.validation.items()}
         history.rows.append(row)
         history.sums = {}

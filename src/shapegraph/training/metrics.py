@@ -1,31 +1,24 @@
 """Scores of a classifier."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from shapegraph.data import PreparedSet, evaluation_batch
-from shapegraph.model import predicting
+from shapegraph.data import PreparedSet
+from shapegraph.model import Model
 
 _BATCH_SIZE = 16
 
 
 def confusion_matrix(
-    network: torch.nn.Module,
-    prepared: PreparedSet,
-    indices: NDArray[np.int64],
-    classes: tuple[str, ...],
-    points: int,
+    model: Model, prepared: PreparedSet, indices: NDArray[np.int64], resolution: int | None = None
 ) -> NDArray[np.int64]:
     """(classes, classes): how often the row's class was taken for the column's."""
-    targets = class_indices(prepared, indices, classes)
-    confusion = np.zeros((len(classes), len(classes)), np.int64)
-    with predicting(network):
-        for start in range(0, len(indices), _BATCH_SIZE):
-            batch = slice(start, start + _BATCH_SIZE)
-            clouds = torch.from_numpy(evaluation_batch(prepared, indices[batch], points))
-            logits = network(clouds.to(next(network.parameters())))
-            np.add.at(confusion, (targets[batch], logits.argmax(1).cpu().numpy()), 1)
+    targets = class_indices(prepared, indices, model.classes)
+    confusion = np.zeros((len(model.classes), len(model.classes)), np.int64)
+    for start in range(0, len(indices), _BATCH_SIZE):
+        batch = slice(start, start + _BATCH_SIZE)
+        logits = model.logits(prepared.take(indices[batch]), resolution)
+        np.add.at(confusion, (targets[batch], logits.argmax(1).numpy()), 1)
     return confusion
 
 

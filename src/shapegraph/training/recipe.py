@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from shapegraph.checks import check_choice, check_number, check_whole
 from shapegraph.data import Augmentation
 from shapegraph.errors import ShapegraphError
-from shapegraph.training.checks import check_choice, check_number, check_whole
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,8 @@ class Recipe:
 
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     learning_rate: float = 0.005
-    """The peak of a cosine schedule. Muon's updates are scaled to AdamW's size, so one rate serves both"""
+    """The peak of the schedule. Muon's updates are scaled to AdamW's size, so one rate serves both"""
+    decay: Literal["cosine", "exponential"] = "cosine"
     final_rate: float = 0.01
     """The last learning rate, as a share of the peak"""
     warmup: float = 0.03
@@ -28,7 +29,7 @@ class Recipe:
     step_limits: tuple[int, int] | None = (400, 10_000)
     """Epochs are added or dropped to keep the steps in this range. None: exactly `epochs`"""
     point_stages: tuple[tuple[int, float], ...] = ((256, 0.5), (512, 0.3))
-    """(points, share of the epochs) for the first stages; the remaining epochs use all points"""
+    """(points, share of the epochs) for the first stages; the other epochs, and graphs, use all points"""
     label_smoothing: float = 0.1
     class_balance: float = 0.5
     """0 draws every shape once an epoch, 1 draws every class equally often"""
@@ -36,6 +37,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         check_choice("optimizer", self.optimizer, ("muon", "adamw", "sgd"))
+        check_choice("decay", self.decay, ("cosine", "exponential"))
         check_whole("batch_size", self.batch_size, 2)  # BatchNorm needs two shapes
         check_whole("epochs", self.epochs, 1)
         check_whole("muon_rows", self.muon_rows, 1)
@@ -46,6 +48,8 @@ class Recipe:
             check_number(name, getattr(self, name), 1)
         if self.learning_rate == 0:
             raise ShapegraphError("learning_rate must be above 0")
+        if self.decay == "exponential" and self.final_rate == 0:
+            raise ShapegraphError("an exponential decay needs a final_rate above 0")
         if self.step_limits is not None:
             check_whole("the lower of step_limits", self.step_limits[0], 1)
             check_whole("the upper of step_limits", self.step_limits[1], self.step_limits[0])
@@ -56,14 +60,15 @@ class Recipe:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        augmentation = Augmentation(**_with_tuples(fields["augmentation"]))
-        return cls(**{**_with_tuples(fields), "augmentation": augmentation})
+        augmentation = Augmentation(**with_tuples(fields["augmentation"]))
+        return cls(**{**with_tuples(fields), "augmentation": augmentation})
 
 
-def _with_tuples(value: Any) -> Any:
+def with_tuples(value: Any) -> Any:
+    """Undo what JSON does to tuples."""
     if isinstance(value, dict):
-        return {name: _with_tuples(item) for name, item in value.items()}
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+        return {name: with_tuples(item) for name, item in value.items()}
+    return tuple(map(with_tuples, value)) if isinstance(value, list) else value
 
 
 RECIPES = {
@@ -89,5 +94,31 @@ RECIPES = {
         label_smoothing=0.2,
         class_balance=0,
         augmentation=Augmentation(turn="none", mirror=False, stretch=(2 / 3, 3 / 2), shift=0.2, jitter=0),
+    ),
+}
+
+GRAPH_RECIPES = {
+    "default": Recipe(point_stages=()),
+    "fast": Recipe(
+        epochs=30,
+        step_limits=None,
+        point_stages=(),
+        label_smoothing=0.2,
+        class_balance=0,
+        augmentation=Augmentation(turn="quarter", mirror=True, stretch=(0.8, 1.25), shift=0.05),
+    ),
+    # Li and Han 2020 train with Adam and an exponential decay. We do not have their numbers: these are ours.
+    "paper": Recipe(
+        optimizer="adamw",
+        learning_rate=0.001,
+        decay="exponential",
+        warmup=0,
+        weight_decay=0,
+        epochs=100,
+        step_limits=None,
+        point_stages=(),
+        label_smoothing=0,
+        class_balance=0,
+        augmentation=Augmentation(turn="none"),
     ),
 }

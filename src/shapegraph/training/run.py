@@ -12,14 +12,15 @@ from shapegraph.errors import ShapegraphError
 from shapegraph.geometry.shape import Axis
 from shapegraph.model import Model, PathLike, Provenance, load
 from shapegraph.models import create_model
-from shapegraph.text import counted, warn
+from shapegraph.text import counted, printable, warn
 from shapegraph.training.classification import Classification
 from shapegraph.training.loop import Loop, Stream, seeded
 from shapegraph.training.optimizers import create_optimizers
 from shapegraph.training.recipe import Recipe
 from shapegraph.training.run_folder import RunFolder
 from shapegraph.training.schedule import Schedule
-from shapegraph.training.settings import Pose, Precision, Settings
+from shapegraph.training.settings import Pose, Precision, Settings, Size
+from shapegraph.training.sizing import decide_size
 from shapegraph.training.split import Split, make_split
 
 
@@ -37,6 +38,13 @@ def train(
     k: int | None = None,
     dynamic: bool | None = None,
     edge: str | None = None,
+    graph: str | None = None,
+    vertices: int | None = None,
+    remesh: str | None = None,
+    order: int | None = None,
+    inputs: str | None = None,
+    network: dict[str, Any] | None = None,
+    size: Size | None = None,
     validation: float | None = None,
     up: Axis | None = None,
     precision: Precision | None = None,
@@ -50,12 +58,16 @@ def train(
     Args:
         data: `<class>/*`, `<class>/{train,test}/*`, `{train,val,test}/<class>/*` or ModelNet40's HDF5 files.
         out: The run's folder. Without one, nothing is kept on disk.
-        arch: "dgcnn-small" (the default), "dgcnn" or "pointnet".
+        arch: "dgcnn-small" (the default), "dgcnn", "pointnet" or "cad-gcn".
         recipe: "default", "fast", "paper" or a `Recipe`.
         epochs, batch_size, learning_rate: These override the recipe.
         pose: "any" turns the training shapes every way; "upright" (the default) keeps their up axis.
         points: How many points of a shape the network sees; 1,024 by default.
-        k, dynamic, edge: Options of the network, as for `create_model`.
+        k, dynamic, edge: Options of DGCNN, as for `create_model`.
+        graph, vertices, remesh, k: How cad-gcn's graphs are made, as for `GraphPreprocessing`.
+        order, inputs: Options of cad-gcn, as for `create_model`.
+        network: Any other options of `create_model`, such as `{"blocks": (32, 64)}`.
+        size: Whether a shape's original size is an input: "auto" (the default), "always" or "never".
         validation: The share of the training shapes to hold out, from 0 to 0.5.
         up: The axis that points up in the files, where it is not their format's usual one.
         precision: Of the training arithmetic. "auto" (the default) takes bfloat16 where the CPU has it.
@@ -85,7 +97,12 @@ def train(
             with folder.proposing(settings):
                 split = make_split(settings, progress=progress)
         if folder.is_pending:
-            folder.start(split)
+            sizes, reason = decide_size(settings.size, split)
+            folder.start(split, sizes)
+            if reason and progress:
+                print(
+                    printable(f"Size is an input, {reason}. Keep files in the same units."), file=sys.stderr
+                )
         else:
             folder.check_same_data(split)
         if not folder.is_finished:
@@ -105,9 +122,12 @@ def _new_settings(options: dict[str, Any], folder: RunFolder, resume: bool) -> S
 
 def _fit(settings: Settings, split: Split, folder: RunFolder, progress: bool) -> Model:
     recipe = settings.adjusted_recipe()
-    schedule = Schedule(recipe, len(split.training), len(split.validation), settings.points)
+    schedule = Schedule(recipe, len(split.training), len(split.validation), settings.preprocessing.resolution)
     seeded(settings.seed, Stream.WEIGHTS)
-    network = create_model(settings.arch, num_classes=len(split.classes), **settings.network)
+    sizes = folder.sizes()
+    network = create_model(
+        settings.arch, len(split.classes), size_input=sizes is not None, **settings.network
+    )
     optimizers = create_optimizers(recipe, network.parameters(), network.head[-1])
     if progress:
         print(
@@ -115,7 +135,8 @@ def _fit(settings: Settings, split: Split, folder: RunFolder, progress: bool) ->
             f"for {counted(schedule.epochs, 'epoch')}, with {len(split.validation):,} more for validation",
             file=sys.stderr,
         )
-    task, bfloat16 = Classification(split, recipe), settings.precision == "bfloat16"
-    Loop(network, optimizers, task, schedule, folder, settings.seed, bfloat16).run(progress=progress)
     provenance = Provenance(split.digests(split.training), split.digests(split.validation), settings.up)
-    return Model(settings.arch, network, split.classes, settings.preprocessing, provenance)
+    model = Model(settings.arch, network, split.classes, settings.preprocessing, provenance, sizes)
+    task, bfloat16 = Classification(model, split, recipe), settings.precision == "bfloat16"
+    Loop(network, optimizers, task, schedule, folder, settings.seed, bfloat16).run(progress=progress)
+    return model

@@ -16,19 +16,27 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
+from shapegraph.data import SizeScale
 from shapegraph.errors import ShapegraphError
-from shapegraph.model import DESCRIPTION_FILE, WEIGHTS_FILE
-from shapegraph.storage import partial_name, read_record, reading, write_atomically, write_record
+from shapegraph.model import WEIGHTS_FILE
+from shapegraph.storage import (
+    DESCRIPTION_FILE,
+    PENDING_FILE,
+    SETTINGS_FILE,
+    partial_name,
+    read_record,
+    reading,
+    write_atomically,
+    write_record,
+)
 from shapegraph.training.settings import Settings
 from shapegraph.training.split import Split, describe_change
 
 _LOCK = ".shapegraph.lock"
-_PENDING = "pending.json"
-_SETTINGS = "run.json"
 _SPLIT = "split.json"
 _CHECKPOINT = "checkpoint.pt"
 _METRICS = "metrics.csv"
-_RUN_FILES = (DESCRIPTION_FILE, WEIGHTS_FILE, _CHECKPOINT, _METRICS, _SPLIT, _SETTINGS)
+_RUN_FILES = (DESCRIPTION_FILE, WEIGHTS_FILE, _CHECKPOINT, _METRICS, _SPLIT, SETTINGS_FILE)
 
 
 class RunFolder:
@@ -38,7 +46,7 @@ class RunFolder:
 
     @property
     def is_pending(self) -> bool:
-        return (self.path / _PENDING).exists()
+        return (self.path / PENDING_FILE).exists()
 
     @property
     def is_finished(self) -> bool:
@@ -46,7 +54,7 @@ class RunFolder:
 
     @property
     def holds_run(self) -> bool:
-        return self.is_pending or (self.path / _SETTINGS).exists()
+        return self.is_pending or (self.path / SETTINGS_FILE).exists()
 
     @contextmanager
     def claimed(self, *, resume: bool, overwrite: bool) -> Iterator[None]:
@@ -72,27 +80,33 @@ class RunFolder:
     @contextmanager
     def proposing(self, settings: Settings) -> Iterator[None]:
         """Record a new run while its data is read. Withdraw it if it cannot start."""
-        write_record(self.path / _PENDING, asdict(settings))
+        write_record(self.path / PENDING_FILE, asdict(settings))
         try:
             yield
         except BaseException as error:
             # Whoever interrupts an overwrite may have thought better of it.
             if isinstance(error, Exception) or not self._names().isdisjoint(_RUN_FILES):
-                (self.path / _PENDING).unlink()
+                (self.path / PENDING_FILE).unlink()
             raise
 
-    def start(self, split: Split) -> None:
+    def start(self, split: Split, sizes: SizeScale | None) -> None:
         """Let the pending run take the place of any older one."""
         for name in _RUN_FILES:
             (self.path / name).unlink(missing_ok=True)
-        write_record(self.path / _SPLIT, split.to_json())
-        (self.path / _PENDING).replace(self.path / _SETTINGS)
+        write_record(self.path / _SPLIT, {"sizes": sizes and asdict(sizes), **split.to_json()})
+        (self.path / PENDING_FILE).replace(self.path / SETTINGS_FILE)
 
     def settings(self) -> Settings:
-        path = self.path / (_PENDING if self.is_pending else _SETTINGS)
+        path = self.path / (PENDING_FILE if self.is_pending else SETTINGS_FILE)
         fields = read_record(path)
         with reading(path):
             return Settings.from_json(fields)
+
+    def sizes(self) -> SizeScale | None:
+        """As decided when the run started."""
+        stored = read_record(self.path / _SPLIT)
+        with reading(self.path / _SPLIT):
+            return SizeScale(**stored["sizes"]) if stored["sizes"] else None
 
     def check_same_data(self, split: Split) -> None:
         stored = read_record(self.path / _SPLIT)
@@ -128,7 +142,7 @@ class RunFolder:
             raise ShapegraphError(
                 f"{self.path} holds a run already: continue it with --resume, or replace it with --overwrite"
             )
-        if self._names() - {_LOCK, partial_name(_PENDING)}:
+        if self._names() - {_LOCK, partial_name(PENDING_FILE)}:
             raise ShapegraphError(
                 f"{self.path} is not empty and holds no run: choose another, or allow it with --overwrite"
             )

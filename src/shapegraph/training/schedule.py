@@ -46,5 +46,8 @@ class Schedule:
         warmup_steps = int(recipe.warmup * self.steps)
         if step < warmup_steps:
             return recipe.learning_rate * (step + 1) / (warmup_steps + 1)
-        cosine = (1 + math.cos(math.pi * (step - warmup_steps) / (self.steps - warmup_steps))) / 2
+        done = (step - warmup_steps) / (self.steps - warmup_steps)
+        if recipe.decay == "exponential":
+            return recipe.learning_rate * recipe.final_rate**done
+        cosine = (1 + math.cos(math.pi * done)) / 2
         return recipe.learning_rate * (recipe.final_rate + (1 - recipe.final_rate) * cosine)

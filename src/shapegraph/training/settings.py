@@ -1,20 +1,32 @@
 """Everything that decides a run's result, resolved once and stored, so that resuming needs no options."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
-from shapegraph.data import Preprocessing
+from shapegraph.checks import check_choice, check_number, check_whole
+from shapegraph.data import GraphPreprocessing, InputKind, Preprocessing
 from shapegraph.errors import ShapegraphError
 from shapegraph.geometry.shape import Axis
+from shapegraph.model import input_kind
 from shapegraph.models import create_model
 from shapegraph.ops import has_fast_bfloat16
-from shapegraph.training.checks import check_choice, check_number, check_whole
-from shapegraph.training.recipe import RECIPES, Recipe
+from shapegraph.training.recipe import GRAPH_RECIPES, RECIPES, Recipe, with_tuples
 
 Pose = Literal["upright", "any"]
 Precision = Literal["auto", "float32", "bfloat16"]
+Size = Literal["auto", "always", "never"]
 
-_NETWORK_OPTIONS = ("k", "dynamic", "edge")
+_DEFAULT_ARCH = "dgcnn-small"
+_INPUT_OPTIONS = {"points": ("points",), "graphs": ("graph", "vertices", "remesh", "k")}
+_DECIDED_BY_DATA = ("num_classes", "size_input")
+_RECIPES = {"points": RECIPES, "graphs": GRAPH_RECIPES}
+_AS_IN_THE_GRAPH_PAPER = {
+    "remesh": "decimate",
+    "inputs": "points",
+    "root_weight": False,
+    "embedding": None,
+    "pooling": "max",
+}
 
 
 @dataclass(frozen=True)
@@ -27,10 +39,11 @@ class Settings:
     learning_rate: float
     pose: Pose
     precision: Precision
+    arch: str
+    network: dict[str, Any]
+    preprocessing: InputKind
     epochs: int | None = None
-    arch: str = "dgcnn-small"
-    network: dict[str, Any] = field(default_factory=dict)
-    points: int = Preprocessing().points
+    size: Size = "auto"
     validation: float | None = None
     up: Axis | None = None
     seed: int = 0
@@ -38,29 +51,41 @@ class Settings:
     @classmethod
     def from_options(cls, options: dict[str, Any]) -> Self:
         """Check the options that were given, and fill in the others."""
-        options = _resolved({"recipe": "default", "precision": "auto", **options})
+        arch = options.get("arch", _DEFAULT_ARCH)
+        kind = input_kind(create_model(arch))
+        options = _resolved({"arch": arch, "recipe": "default", "precision": "auto", **options}, kind.kind)
         recipe = options["recipe"]
-        network_options = {name: options.pop(name) for name in _NETWORK_OPTIONS if name in options}
+        if kind is GraphPreprocessing and recipe == GRAPH_RECIPES["paper"]:
+            options = _AS_IN_THE_GRAPH_PAPER | options
         from_recipe = {
             "batch_size": recipe.batch_size,
             "learning_rate": recipe.learning_rate,
             "pose": "any" if recipe.augmentation.turn == "any" else "upright",
         }
-        settings = cls(**{**from_recipe, **options})
-        network = asdict(create_model(settings.arch, **network_options).config)
-        del network["num_classes"]
-        return replace(settings, network=network)
+        own = {name: options.pop(name) for name in cls.__dataclass_fields__ if name in options}
+        for_input = {name: options.pop(name) for name in _INPUT_OPTIONS[kind.kind] if name in options}
+        network = _network_config(arch, options)
+        preprocessing: InputKind
+        if kind is GraphPreprocessing:
+            preprocessing = GraphPreprocessing(**for_input, inputs=network["inputs"])
+        else:
+            points = for_input.get("points", Preprocessing.points)
+            check_whole("points", points, network.get("k", 1))
+            preprocessing = Preprocessing(points, stored_points=2 * points)
+        return cls(**from_recipe | own, network=network, preprocessing=preprocessing)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**{**fields, "recipe": Recipe.from_json(fields["recipe"])})
+        preprocessing = input_kind(create_model(fields["arch"]))(**fields["preprocessing"])
+        recipe = Recipe.from_json(fields["recipe"])
+        return cls(**{**with_tuples(fields), "recipe": recipe, "preprocessing": preprocessing})
 
     def __post_init__(self) -> None:
         check_choice("pose", self.pose, ("upright", "any"))
         check_choice("precision", self.precision, ("auto", "float32", "bfloat16"))
         check_choice("up", self.up or "z", ("x", "y", "z"))
         check_whole("seed", self.seed, 0)
-        check_whole("points", self.points, self.network.get("k", 1))
+        check_choice("size", self.size, ("auto", "always", "never"))
         check_number("validation", self.validation or 0, 0.5)
         self.adjusted_recipe()
 
@@ -71,17 +96,17 @@ class Settings:
             recipe = replace(recipe, epochs=self.epochs, step_limits=None)
         if (self.pose == "any") != (recipe.augmentation.turn == "any"):
             recipe = replace(recipe, augmentation=replace(recipe.augmentation, turn=self.pose))
-        return recipe
-
-    @property
-    def preprocessing(self) -> Preprocessing:
-        return Preprocessing(points=self.points, stored_points=2 * self.points)
+        return recipe if self.preprocessing.kind == "points" else replace(recipe, point_stages=())
 
     def resumed_with(self, options: dict[str, Any]) -> Self:
         """Options may be repeated but not changed. The data may have moved: its content is checked later."""
-        stored = {**self.network, **vars(self)}
-        for name, value in _resolved(options).items():
-            if name == "data" or value == stored.get(name) or options[name] == "auto":
+        stored = {**self.network, **vars(self.preprocessing), **vars(self)}
+        for name, value in _resolved(options, self.preprocessing.kind).items():
+            if (
+                name == "data"
+                or value == stored.get(name)
+                or (name == "precision" and options[name] == "auto")
+            ):
                 continue
             if name == "recipe":
                 was = "another recipe"
@@ -92,12 +117,31 @@ class Settings:
         return replace(self, data=options.get("data", self.data))
 
 
-def _resolved(options: dict[str, Any]) -> dict[str, Any]:
-    """Replace the values that stand for something else: a recipe's name, and the automatic precision."""
+def _network_config(arch: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The network's whole configuration, but for what the data decides."""
+    known = asdict(create_model(arch).config)
+    for name in options:
+        if name in _DECIDED_BY_DATA:
+            raise ShapegraphError(f"{name} is not an option: the data and the size option decide it")
+        if name not in known:
+            raise ShapegraphError(f"the option {name} does not apply to {arch}")
+    config = asdict(create_model(arch, **options).config)
+    return {name: value for name, value in config.items() if name not in _DECIDED_BY_DATA}
+
+
+def _resolved(options: dict[str, Any], kind: str) -> dict[str, Any]:
+    """Spread out `network`, and replace a recipe's name and the automatic precision by what they mean."""
     options = dict(options)
+    network = options.pop("network", {})
+    if not isinstance(network, dict):
+        raise ShapegraphError(f"network must be a dict of the network's options, not {network!r}")
+    for name in network:
+        if name in options or name in Settings.__dataclass_fields__:
+            raise ShapegraphError(f"{name} is given twice, or does not belong in network")
+    options |= with_tuples(network)
     if "recipe" in options and not isinstance(options["recipe"], Recipe):
-        check_choice("recipe", options["recipe"], RECIPES)
-        options["recipe"] = RECIPES[options["recipe"]]
+        check_choice("recipe", options["recipe"], _RECIPES[kind])
+        options["recipe"] = _RECIPES[kind][options["recipe"]]
     if options.get("precision") == "auto":
         options["precision"] = "bfloat16" if has_fast_bfloat16() else "float32"
     return options

@@ -1,0 +1,69 @@
+"""What `inspect` found, as text."""
+
+from collections.abc import Sequence
+from statistics import median_low
+from typing import TYPE_CHECKING
+
+from shapegraph.cli.output import table
+from shapegraph.text import counted, printable
+
+if TYPE_CHECKING:
+    from shapegraph.data.inspection import FileReport, FolderReport, Identical
+
+_MOST_LABELS = 20
+
+
+def file_report(file: "FileReport") -> str:
+    labels = [f"{code} ({counted(count, 'point')})" for code, count in file.labels.items()]
+    if len(labels) > _MOST_LABELS:
+        labels[_MOST_LABELS:] = [f"and {len(labels) - _MOST_LABELS:,} more"]
+    facts = {
+        "format": file.format,
+        "vertices": f"{file.vertices:,}",
+        "faces": f"{file.faces:,} triangles" if file.faces else "none: a point cloud",
+        "extent": " x ".join(f"{side:.6g}" for side in file.extent),
+        "size": f"{file.size:.4g} (RMS distance from the centroid)",
+        "up": file.up,
+        "labels": ", ".join(labels) or "none",
+        "colours": "yes" if file.colors else "none",
+        "normals": "yes" if file.normals else "none",
+    }
+    return "\n".join([printable(file.path), *_listed(facts)])
+
+
+def folder_report(folder: "FolderReport") -> str:
+    lines = [f"{folder.path}: {counted(len(folder.files), 'usable shape')}"]
+    if files := folder.files:
+        facts = {
+            "formats": ", ".join(f"{count:,} {name}" for name, count in folder.formats.items()),
+            "clouds": f"{sum(not file.faces for file in files):,}",
+            "vertices": _spread([file.vertices for file in files], ","),
+            "faces": _spread([file.faces for file in files], ","),
+            "size": _spread([file.size for file in files], ".4g"),
+        }
+        lines += _listed(facts)
+    if folder.classes:
+        splits = list(next(iter(folder.classes.values())))
+        rows = [(label, *(f"{n:,}" for n in counts.values())) for label, counts in folder.classes.items()]
+        lines += ["", *table(("class", *splits), rows, "<" + ">" * len(splits))]
+
+    problems = ["", f"Not a data set: {folder.layout_error}"] if folder.layout_error else []
+    if folder.unreadable:
+        problems += ["", f"{counted(len(folder.unreadable), 'unreadable file')}:"]
+        problems += [f"  {error}" for error in folder.unreadable]
+    for group in folder.identical:
+        problems += ["", _identical_title(group), *(f"  {path}" for path in group.paths)]
+    return "\n".join(map(printable, lines + (problems or ["", "No unreadable or identical files."])))
+
+
+def _listed(facts: dict[str, str]) -> list[str]:
+    return [f"  {name:<9} {value}" for name, value in facts.items()]
+
+
+def _spread(values: Sequence[float], style: str) -> str:
+    return f"{min(values):{style}} to {max(values):{style}}, median {median_low(values):{style}}"
+
+
+def _identical_title(group: "Identical") -> str:
+    spans = [name for name, parts in (("splits", group.splits), ("classes", group.classes)) if len(parts) > 1]
+    return f"Identical files across {' and '.join(spans)}:" if spans else "Identical files:"
