@@ -21,7 +21,7 @@ class CADGCNConfig(ClassifierConfig):
     """`inputs="points", root_weight=False, embedding=None, pooling="max"` is the published structure."""
 
     inputs: Literal["points", "surface"] = "surface"
-    """xyz; or xyz, then xx, yy, zz, xy, xz, yz of the mean `n n^T`, then the area over the mean vertex area"""
+    """xyz; or xyz, then xx, yy, zz, xy, xz, yz of the mean `n n^T`, then the area over the graph's mean"""
     blocks: tuple[int, ...] = (32, 64)
     """Channels of each graph convolution and the shared layer after it"""
     order: int = 1

@@ -86,11 +86,11 @@ def unit(parts: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm1d, negative
         norm: normalises over all V vertices, and is updated as if it had been called on them.
     """
     parts = _checked_parts(parts, weight, norm, _check_vertices)
-    return plain.unit(parts, weight, norm, negative_slope)
+    return _implementation(parts[0], norm, negative_slope).unit(parts, weight, norm, negative_slope)
 
 
 def pool(x: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
-    """The maximum and the mean, (B, C) each, of packed features (V, C); `sizes` (B,) counts each shape's rows."""
+    """The maximum and the mean, (B, C) each, of packed x (V, C); `sizes` (B,) counts each shape's rows."""
     _check_vertices(x)
     check_sizes(sizes, len(x))
     return plain.pool(x, sizes)
@@ -119,9 +119,7 @@ def pooled_unit(
         check_sizes(sizes, len(parts[0]))
         sizes = sizes.long().cpu()
     implementation = _implementation(parts[0], norm, negative_slope)
-    if sizes is None:
-        return implementation.pooled_unit(parts, weight, norm, negative_slope)
-    return plain.pooled_unit(parts, weight, norm, negative_slope, sizes)
+    return implementation.pooled_unit(parts, weight, norm, negative_slope, sizes)
 
 
 def independently(function: Callable[..., Tensor], *batches: Tensor) -> Tensor:

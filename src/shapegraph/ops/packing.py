@@ -24,7 +24,7 @@ class PackedGraphs:
             source_graph, target_graph = self._graphs_of(self.adjacency.edge_index)
             if not torch.equal(source_graph, target_graph):
                 raise ShapegraphError(
-                    "an edge joins two graphs of the batch; add to each graph's indices the vertices before it"
+                    "an edge joins two graphs of the batch; offset each graph's indices by its first row"
                 )
 
     def unpack(self) -> list["PackedGraphs"]:

@@ -4,5 +4,6 @@ from shapegraph.ops.cpu.edge import edge_conv
 from shapegraph.ops.cpu.pool import pooled_unit
 from shapegraph.ops.cpu.propagation import propagate
 from shapegraph.ops.cpu.search import knn
+from shapegraph.ops.cpu.unit import unit
 
-__all__ = ["edge_conv", "knn", "pooled_unit", "propagate"]
+__all__ = ["edge_conv", "knn", "pooled_unit", "propagate", "unit"]

@@ -1,0 +1,97 @@
+"""A linear map, BatchNorm and activation on the CPU: matrix products, and `unit_kernels` for the rest.
+
+The products stay in float32 under autocast.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, from_numpy, nn
+from torch.autograd.function import once_differentiable
+
+from shapegraph.ops.cpu import unit_kernels as kernels
+from shapegraph.ops.cpu.memory import empty, rows, zeros
+from shapegraph.ops.cpu.norm import Normalisation, in_whole_vectors
+from shapegraph.ops.cpu.norm_kernels import ROWS
+from shapegraph.ops.cpu.pool_kernels import reduce_moments
+from shapegraph.ops.cpu.products import multiply
+from shapegraph.ops.cpu.simd import LANES
+
+_ROWS_IN_CACHE = 4096
+
+
+def unit(parts: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm1d, negative_slope: float) -> Tensor:
+    tensors = in_whole_vectors(weight), norm.weight, norm.bias, *parts
+    out = _Unit.apply(norm, float(negative_slope), torch.is_grad_enabled(), *tensors)
+    # Even a whole slice would copy the gradient.
+    return out[:, : len(weight)] if len(weight) % LANES else out
+
+
+class _Unit(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        norm: nn.BatchNorm1d,
+        negative_slope: float,
+        for_backward: bool,
+        weight: Tensor,
+        norm_weight: Tensor,
+        norm_bias: Tensor,
+        *parts: Tensor,
+    ) -> Tensor:
+        y, factors = empty(len(parts[0]), len(weight)), _split_like(weight, parts)
+        normalisation, moments = Normalisation(norm, len(y)), zeros(2, 1, len(weight), dtype=np.float64)
+        for start in range(0, len(y), _ROWS_IN_CACHE):
+            block = slice(start, start + _ROWS_IN_CACHE)
+            for index, (part, factor) in enumerate(zip(parts, factors, strict=True)):
+                multiply(part[block], factor.T, from_numpy(y[block]), accumulate=index > 0)
+            if normalisation.from_batch:
+                if start == 0:
+                    normalisation.shift_to_mean(y[block])
+                reduce_moments(len(weight) // LANES, y[block], normalisation.table, *moments)
+        if normalisation.from_batch:
+            normalisation.observe(*moments)
+        out = empty(*y.shape) if for_backward else y
+        kernels.activate(len(y), y, normalisation.table, negative_slope, out)
+
+        ctx.save_for_backward(weight, from_numpy(y), *parts)
+        ctx.normalisation, ctx.negative_slope = normalisation, negative_slope
+        return from_numpy(out)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, out_gradient: Tensor) -> tuple[Tensor | None, ...]:
+        weight, saved_y, *parts = ctx.saved_tensors
+        y, gradient, activation = (
+            rows(saved_y),
+            rows(out_gradient),
+            (ctx.normalisation.table, ctx.negative_slope),
+        )
+        sums, products = zeros(2, -(-len(y) // ROWS), len(weight))
+        kernels.reduce_gradient(len(sums), y, gradient, *activation, sums, products)
+        norm_gradients = ctx.normalisation.backward(sums, products)
+
+        factors, buffer = _split_like(weight, parts), empty(*y[:_ROWS_IN_CACHE].shape)
+        factor_gradients = [weight.new_zeros(factor.shape) for factor in factors]
+        part_gradients = [
+            from_numpy(empty(*part.shape)) if needed else None
+            for part, needed in zip(parts, ctx.needs_input_grad[-len(parts) :], strict=True)
+        ]
+        for start in range(0, len(y), _ROWS_IN_CACHE):
+            block = slice(start, start + _ROWS_IN_CACHE)
+            y_gradient = buffer[: len(y[block])]
+            kernels.pass_gradient(len(y_gradient), y[block], gradient[block], *activation, y_gradient)
+            for index, part_gradient in enumerate(part_gradients):
+                multiply(
+                    from_numpy(y_gradient).T, parts[index][block], factor_gradients[index], accumulate=True
+                )
+                if part_gradient is not None:
+                    multiply(from_numpy(y_gradient), factors[index], part_gradient[block])
+        return None, None, None, torch.cat(factor_gradients, dim=1), *norm_gradients, *part_gradients
+
+
+def _split_like(weight: Tensor, parts: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Each part's columns of the weight, which spares joining the parts."""
+    return weight.split([part.shape[1] for part in parts], dim=1)
