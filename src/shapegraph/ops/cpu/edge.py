@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, from_numpy, nn
 from torch.autograd.function import once_differentiable
 
 from shapegraph.ops.cpu import edge_kernels as kernels
-from shapegraph.ops.cpu.memory import empty, rows
+from shapegraph.ops.cpu.memory import empty, rows, zeros
 from shapegraph.ops.cpu.norm import Normalisation, in_whole_vectors
 from shapegraph.ops.cpu.norm_kernels import ROWS
+from shapegraph.ops.cpu.products import multiply
 from shapegraph.ops.cpu.simd import LANES
 from shapegraph.ops.plain import Aggregation
 
@@ -25,9 +25,8 @@ def edge_conv(
     aggregation: Aggregation,
 ) -> Tensor:
     weights = in_whole_vectors(neighbour_weight), in_whole_vectors(centre_weight)
-    out = _EdgeConv.apply(
-        x, *weights, norm.weight, norm.bias, neighbours, norm, float(negative_slope), aggregation == "max"
-    )
+    settings = norm, float(negative_slope), aggregation == "max", torch.is_grad_enabled()
+    out = _EdgeConv.apply(x, *weights, norm.weight, norm.bias, neighbours, *settings)
     if out.shape[2] != len(centre_weight):
         out = out[..., : len(centre_weight)].contiguous()
     return out / neighbours.shape[2] if aggregation == "mean" else out
@@ -46,20 +45,21 @@ class _EdgeConv(torch.autograd.Function):
         norm: nn.BatchNorm1d,
         negative_slope: float,
         by_max: bool,
+        for_backward: bool,
     ) -> Tensor:
         batch, points, _ = x.shape
         features, edges = x.flatten(0, 1), rows(neighbours)
         shape = (batch * points, len(u_weight))
         u, v, out = empty(*shape), empty(*shape), empty(*shape)
-        torch.mm(features, u_weight.T, out=from_numpy(u))
-        torch.mm(features, v_weight.T, out=from_numpy(v))
+        multiply(features, u_weight.T, from_numpy(u))
+        multiply(features, v_weight.T, from_numpy(v))
 
         normalisation = Normalisation(norm, edges.size, u, v)
         graph = (u, v, edges, points, normalisation.table)
         tasks = -(-len(u) // ROWS)
-        peaks = empty(*shape) if by_max and any(ctx.needs_input_grad) else out
+        peaks = empty(*shape) if by_max and for_backward else out
         if by_max or normalisation.from_batch:
-            sums, squares = np.zeros((2, tasks, shape[1]), np.float32)
+            sums, squares = zeros(2, tasks, shape[1])
             kernels.gather_peaks(tasks, *graph, peaks, sums, squares)
             if normalisation.from_batch:
                 normalisation.observe(sums, squares)
@@ -84,7 +84,7 @@ class _EdgeConv(torch.autograd.Function):
 
         if ctx.by_max:
             peaks, tasks = kept[0], -(-len(u) // ROWS)
-            sums, products = np.zeros((2, tasks, channels), np.float32)
+            sums, products = zeros(2, tasks, channels)
             kernels.reduce_peak_gradient(tasks, gradient, peaks, table, ctx.negative_slope, sums, products)
         else:
             peaks, sums, products = empty(0, channels), gradient * kept[0], gradient * kept[1]
@@ -98,8 +98,10 @@ class _EdgeConv(torch.autograd.Function):
         x_gradient = None
         if ctx.needs_input_grad[0]:
             x_gradient = from_numpy(empty(*x.shape))
-            torch.mm(u_gradient, u_weight, out=x_gradient.flatten(0, 1)).addmm_(v_gradient, v_weight)
+            multiply(u_gradient, u_weight, x_gradient.flatten(0, 1))
+            multiply(v_gradient, v_weight, x_gradient.flatten(0, 1), accumulate=True)
         features = x.flatten(0, 1)
-        with torch.autocast("cpu", enabled=False):
-            weight_gradients = u_gradient.T @ features, v_gradient.T @ features
-        return x_gradient, *weight_gradients, *norm_gradients, None, None, None, None
+        weight_gradients = [
+            multiply(end.T, features, x.new_empty(u_weight.shape)) for end in (u_gradient, v_gradient)
+        ]
+        return x_gradient, *weight_gradients, *norm_gradients, None, None, None, None, None

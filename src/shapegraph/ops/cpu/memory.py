@@ -1,8 +1,11 @@
-"""Arrays that the kernels and torch share."""
+"""Arrays that the kernels and torch share, in recycled memory.
+
+The system hands out large arrays as fresh pages and zeroes them, which would cost a tenth of a training step.
+"""
 
 import math
 from ctypes import addressof, c_char
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +16,48 @@ Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _CACHE_LINE = 64
+_LEAST_RECYCLED_BYTES = 1 << 17
+
+
+class _Lease:
+    """Lends a block to NumPy, and takes it back when the last array or tensor that uses it is gone."""
+
+    most_idle_bytes = 1 << 29
+    # By identity, oldest first. Each use is one atomic call, since any thread may end a lease at any time.
+    idle: ClassVar[dict[int, NDArray[np.uint8]]] = {}
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        size = math.prod(shape) * dtype.itemsize + _CACHE_LINE
+        size += -size % (1 << (size.bit_length() - 4))  # so that nearly equal sizes share blocks
+        self.block = self._take(size)
+        address = self.block.ctypes.data
+        data = (address + -address % _CACHE_LINE, False)
+        self.__array_interface__ = {"version": 3, "shape": shape, "typestr": dtype.str, "data": data}
+
+    def _take(self, size: int) -> NDArray[np.uint8]:
+        for key, block in reversed(self.idle.copy().items()):  # the newest may still be in cache
+            if block.size == size and self.idle.pop(key, None) is not None:
+                return block
+        return np.empty(size, np.uint8)
+
+    def __del__(self) -> None:
+        if hasattr(self, "block"):  # not if memory ran out
+            self.idle[id(self.block)] = self.block
+        room = self.most_idle_bytes
+        for key, block in reversed(self.idle.copy().items()):
+            if block.size <= room:
+                room -= block.size
+            else:
+                self.idle.pop(key, None)
 
 
 def empty(*shape: int, dtype: type[np.generic] = np.float32) -> NDArray[Any]:
-    """An uninitialised array, aligned so that no vector straddles two cache lines.
-
-    NumPy asks the system for huge pages, which makes a large new array several times cheaper than torch's.
-    """
-    block = np.empty(math.prod(shape) + _CACHE_LINE, dtype)
-    return np.ndarray(shape, dtype, block, -addressof(c_char.from_buffer(block.data)) % _CACHE_LINE)
+    """An uninitialised array, aligned so that no vector straddles two cache lines."""
+    count, item = math.prod(shape), np.dtype(dtype)
+    if count * item.itemsize >= _LEAST_RECYCLED_BYTES:
+        return np.asarray(_Lease(tuple(map(int, shape)), item))
+    block = np.empty(count + _CACHE_LINE, item)
+    return np.ndarray(shape, item, block, -addressof(c_char.from_buffer(block.data)) % _CACHE_LINE)
 
 
 def zeros(*shape: int, dtype: type[np.generic] = np.float32) -> NDArray[Any]:

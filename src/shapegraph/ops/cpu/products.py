@@ -1,10 +1,34 @@
-"""Matrix products into given arrays."""
+"""Matrix products into given arrays, by the faster of the two libraries that torch brings."""
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+_CPU = torch.cpu.get_capabilities()
+
+# MKL, behind `torch.mm`, leaves AVX-512 unused on AMD's processors (the ones with SSE4a). oneDNN uses it.
+_PREFERS_ONEDNN = bool(_CPU.get("sse4a") and _CPU.get("avx512_f") and torch.backends.mkldnn.is_available())
+_LEAST_WORK_FOR_ONEDNN = 1 << 23
 
 
 def multiply(a: Tensor, b: Tensor, out: Tensor, *, accumulate: bool = False) -> Tensor:
-    """`out = a @ b`, or `out += a @ b`. `out` is float32; the factors may be narrower."""
-    if a.dtype == out.dtype:
+    """`out = a @ b`, or `out += a @ b`, whatever autocast says. `out` is float32; the factors may be narrower."""
+    suits_onednn = _PREFERS_ONEDNN and out.numel() * a.shape[1] >= _LEAST_WORK_FOR_ONEDNN
+    if a.dtype == out.dtype and not suits_onednn:
         return out.addmm_(a, b, beta=accumulate)
-    return out.add_(a @ b) if accumulate else out.copy_(a @ b)
+    with torch.autocast("cpu", enabled=False):
+        product = _by_convolution(a, b) if a.dtype == out.dtype else a @ b
+    return out.add_(product) if accumulate else out.copy_(product)
+
+
+def _by_convolution(a: Tensor, b: Tensor) -> Tensor:
+    """A 1 x 1 convolution is torch's public way to oneDNN. No large matrix is transposed in memory."""
+    if a.stride(1) == 1:
+        return F.conv2d(_as_image(a), b.T[:, :, None, None])[0, :, 0].T
+    kernel_shape = (a.shape[0], b.shape[1], 1, 1)
+    return torch.nn.grad.conv2d_weight(_as_image(b), kernel_shape, _as_image(a.T))[:, :, 0, 0]
+
+
+def _as_image(matrix: Tensor) -> Tensor:
+    """(pixels, channels) as one channels-last row of pixels."""
+    return matrix.contiguous().view(1, 1, *matrix.shape).permute(0, 3, 1, 2)

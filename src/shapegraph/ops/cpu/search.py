@@ -31,7 +31,7 @@ def knn(x: Tensor, k: int) -> Tensor:
     if not np.isfinite(centres).all():
         raise ShapegraphError("cannot find neighbours among points with NaN or infinite values")
 
-    result = np.empty((batch, points, k), np.int64)
+    result = empty(batch, points, k, dtype=np.int64)
     suits_tree = channels <= _MOST_CHANNELS_FOR_TREE and points >= _LEAST_POINTS_FOR_TREE
     if suits_tree and all(map(search_by_tree, clouds, result)):
         return torch.from_numpy(result)
