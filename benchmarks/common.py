@@ -1,0 +1,66 @@
+"""Real clouds, fair timing and tables, for the benchmark scripts."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from shapegraph.data import Preprocessing, find_files, network_input, prepare
+from shapegraph.io import read
+
+
+def real_clouds(data: Path, count: int, points: int = 1024) -> Tensor:
+    """`count` shapes from all over the folder, prepared as for prediction."""
+    files = find_files([data])
+    chosen = [files[i] for i in np.linspace(0, len(files) - 1, count, dtype=int)]
+    settings = Preprocessing(points=points, stored_points=points)
+    return torch.from_numpy(np.stack([network_input(prepare(read(f), settings), points) for f in chosen]))
+
+
+def prediction(network: Callable[[Tensor], Tensor], clouds: Tensor) -> Callable[[], Tensor]:
+    return torch.no_grad()(lambda: network(clouds))
+
+
+def training_step(network: nn.Module, clouds: Tensor) -> Callable[[], None]:
+    """Forward, backward and an update by the paper's optimiser."""
+    optimiser = torch.optim.SGD(network.parameters(), lr=1e-3, momentum=0.9, weight_decay=1e-4)
+    labels = torch.arange(len(clouds)) % 40
+
+    def step() -> None:
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(network(clouds), labels, label_smoothing=0.2).backward()
+        optimiser.step()
+
+    return step
+
+
+def race(runners: Mapping[str, Callable[[], object]], rounds: int, turn: float = 1.0) -> dict[str, float]:
+    """Each runner's median seconds a call. They take turns, so that a drifting machine treats all alike."""
+    times: dict[str, list[float]] = {name: [] for name in runners}
+    for run in runners.values():
+        run()
+    for _ in range(rounds):
+        for name, run in runners.items():
+            time.sleep(0.2)  # the previous runner's threads stop spinning
+            end = time.perf_counter() + turn
+            while (start := time.perf_counter()) < end:
+                run()
+                times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def print_machine() -> None:
+    cpu = torch.cpu.get_capabilities()["cpu_name"]
+    instructions = torch.backends.cpu.get_cpu_capability()
+    print(f"{cpu} ({instructions}), {torch.get_num_threads()} threads, torch {torch.__version__}\n")
+
+
+def print_row(cells: Iterable[object], header: bool = False) -> None:
+    texts = [str(cell) for cell in cells]
+    print("|", " | ".join(texts), "|", flush=True)
+    if header:
+        print("|" + "---|" * len(texts))

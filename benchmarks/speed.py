@@ -1,0 +1,101 @@
+"""Time `dgcnn` beside the textbook network: eager, under torch.compile and in ONNX Runtime.
+
+python -m benchmarks.speed DATA
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from benchmarks.common import prediction, print_machine, print_row, race, real_clouds, training_step
+from benchmarks.textbook import textbook_twin
+from shapegraph.models import create_model
+
+OURS, PRODUCTS = "shapegraph", "matrix products alone"
+COLUMNS = (OURS, "textbook", "torch.compile", "ONNX Runtime", PRODUCTS)
+
+
+def in_onnx_runtime(network: nn.Module, clouds: Tensor) -> Callable[[], Tensor]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "textbook.onnx")
+        torch.onnx.export(
+            network, (clouds,), file, input_names=["points"], external_data=False, verbose=False
+        )
+        session = onnxruntime.InferenceSession(file, options)
+    return lambda: torch.from_numpy(session.run(None, {"points": clouds.numpy()})[0])
+
+
+def matrix_products(batch: int, points: int, backward: bool) -> Callable[[], None]:
+    """The searches' and the per-point layers' products, cloud by cloud into warm buffers, and nothing else."""
+    sizes = [(points, channels, points) for channels in (3, 64, 64, 128)]
+    for inputs, outputs in ((3, 128), (64, 128), (64, 256), (128, 512), (512, 1024)):
+        sizes.append((points, inputs, outputs))
+        if backward:
+            sizes += [(points, outputs, inputs), (outputs, points, inputs)]
+    operands = [(torch.randn(m, k), torch.randn(k, n), torch.empty(m, n)) for m, k, n in sizes]
+
+    def multiply() -> None:
+        for a, b, out in operands * batch:
+            torch.mm(a, b, out=out)
+
+    return multiply
+
+
+def predictors(network: nn.Module, clouds: Tensor) -> dict[str, Callable[[], object]]:
+    textbook = textbook_twin(network.eval())
+    runners = {
+        OURS: prediction(network, clouds),
+        "textbook": prediction(textbook, clouds),
+        "torch.compile": prediction(torch.compile(textbook, dynamic=False), clouds),
+        "ONNX Runtime": in_onnx_runtime(textbook, clouds),
+    }
+    expected = runners[OURS]()
+    for name, run in runners.items():
+        # Not zero, since the textbook search rounds some near ties the wrong way.
+        if (difference := (run() - expected).norm() / expected.norm()) > 0.01:
+            raise SystemExit(f"{name} computes something else: its logits differ by {difference:.1%}")
+    return {**runners, PRODUCTS: matrix_products(*clouds.shape[:2], backward=False)}
+
+
+def trainers(network: nn.Module, clouds: Tensor) -> dict[str, Callable[[], object]]:
+    return {
+        OURS: training_step(network.train(), clouds),
+        "textbook": training_step(textbook_twin(network), clouds),
+        "torch.compile": training_step(torch.compile(textbook_twin(network), dynamic=False), clouds),
+        PRODUCTS: matrix_products(*clouds.shape[:2], backward=True),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder of shapes")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+
+    torch.manual_seed(0)
+    clouds, network = real_clouds(arguments.data, 16), create_model("dgcnn", num_classes=40)
+    for _ in range(20):  # features, and so graphs, as they are under settled BatchNorm statistics
+        prediction(network, clouds)()
+
+    print_machine()
+    print("Milliseconds a cloud, and in brackets the multiple of shapegraph's time.\n")
+    print_row(["", *COLUMNS], header=True)
+    for job, build, batch in (
+        ("predict", predictors, 1),
+        ("predict", predictors, 16),
+        ("train", trainers, 16),
+    ):
+        seconds = race(build(network, clouds[:batch]), arguments.rounds)
+        cells = {name: f"{1e3 * s / batch:.1f} ({s / seconds[OURS]:.2f}x)" for name, s in seconds.items()}
+        print_row([f"{job}, batch {batch}", *(cells.get(name, "") for name in COLUMNS)])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import oracle
+from shapegraph.ops import knn
+
+
+@pytest.fixture
+def clouds():
+    return torch.randn(4, 1, 100, 3, generator=torch.Generator().manual_seed(0))
+
+
+def test_threads_may_call_at_once(clouds):
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(lambda cloud: knn(cloud, 5), [*clouds] * 10))
+    assert torch.equal(torch.cat(found), oracle.nearest(clouds[:, 0], 5).repeat(10, 1, 1))
+
+
+def first_search(batch):
+    return knn(batch[0], 5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+def test_forked_loader_workers_may_search_after_their_parent(clouds):
+    knn(clouds[0], 5)
+    loader = torch.utils.data.DataLoader(
+        clouds, num_workers=1, collate_fn=first_search, multiprocessing_context="fork"
+    )
+    assert torch.equal(torch.cat(list(loader)), oracle.nearest(clouds[:, 0], 5))
+
+
+def test_a_new_process_loads_cached_kernels_and_keeps_its_thread_count(clouds):
+    knn(clouds[0], 5)
+    program = """
+import torch
+from shapegraph.ops import knn
+from shapegraph.ops.cpu.search_kernels import search
+torch.set_num_threads(1)
+knn(torch.rand(1, 50, 3), 4)
+print(torch.get_num_threads(), len(search._compiled.stats.cache_hits), len(search._compiled.stats.cache_misses))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["1", "1", "0"]

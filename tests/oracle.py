@@ -1,0 +1,79 @@
+"""The layers' definitions in float64, edge by edge, sharing no code with the package."""
+
+import numpy as np
+import torch
+from torch import nn
+
+EDGE_FUNCTIONS = {
+    "centred": lambda centre, other: torch.cat([other - centre, centre], dim=-1),
+    "uncentred": lambda centre, other: torch.cat([centre, other], dim=-1),
+    "local": lambda centre, other: other - centre,
+    "neighbour": lambda centre, other: other,
+    "point": lambda centre, other: centre,
+}
+AGGREGATIONS = {
+    "max": lambda edges: edges.max(dim=2).values,
+    "sum": lambda edges: edges.sum(dim=2),
+    "mean": lambda edges: edges.mean(dim=2),
+}
+
+
+def nearest(clouds, k):
+    """Every distance from differences, and a stable sort."""
+    result = []
+    for cloud in clouds.detach().double().numpy():
+        distances = np.stack([np.square(cloud - point).sum(axis=1) for point in cloud])
+        np.fill_diagonal(distances, -1)
+        result.append(distances.argsort(axis=1, kind="stable")[:, :k])
+    return torch.from_numpy(np.stack(result))
+
+
+def unit(layer, inputs):
+    """Apply the linear map and the norm that a float64 `layer` holds, and its activation, to each row."""
+    rows = layer.norm(inputs.flatten(0, -2) @ layer.linear.weight.T)
+    return torch.where(rows > 0, rows, layer.negative_slope * rows).unflatten(0, inputs.shape[:-1])
+
+
+def edge_conv(layer, x, neighbours):
+    others = torch.stack([cloud[graph] for cloud, graph in zip(x, neighbours, strict=True)])
+    edges = EDGE_FUNCTIONS[layer.edge](x[:, :, None].expand_as(others), others)
+    return AGGREGATIONS[layer.aggregation](unit(layer, edges))
+
+
+def pooled_unit(layer, *parts):
+    features = unit(layer, torch.cat(parts, dim=2))
+    return features.max(dim=1).values, features.mean(dim=1)
+
+
+def dgcnn(network, points):
+    features = [points]
+    for block in network.blocks:
+        graph = nearest(features[-1] if network.config.dynamic else points, network.config.k)
+        features.append(edge_conv(block, features[-1], graph))
+    return network.head(torch.cat(pooled_unit(network.pool, *features[1:]), dim=1))
+
+
+def unsettle_norms(module):
+    """Give every norm scales of both signs, and offsets and statistics that are not the initial ones."""
+    with torch.no_grad():
+        for norm in module.modules():
+            if isinstance(norm, nn.BatchNorm1d):
+                norm.weight.uniform_(0.5, 1.5)[::2] *= -1
+                norm.bias.normal_(0, 0.5)
+                norm.running_mean.normal_(0, 0.5)
+                norm.running_var.uniform_(0.5, 2)
+    return module
+
+
+def assert_near(actual, expected, tolerance=2e-5):
+    """To within `tolerance` of the largest expected value, or of 1."""
+    scale = max(1.0, float(expected.detach().abs().max()))
+    torch.testing.assert_close(actual.double(), expected.double(), rtol=0, atol=tolerance * scale)
+
+
+def assert_same_state(module, twin, tolerance=2e-5):
+    """The gradients of all parameters, and all running statistics."""
+    for ours, theirs in zip(module.parameters(), twin.parameters(), strict=True):
+        assert_near(ours.grad, theirs.grad, tolerance)
+    for ours, theirs in zip(module.buffers(), twin.buffers(), strict=True):
+        assert_near(ours, theirs, tolerance)
