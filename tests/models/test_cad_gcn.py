@@ -2,11 +2,11 @@ import copy
 import json
 from dataclasses import asdict
 
+import graph_oracle
 import pytest
 import torch
-
-import graph_oracle
 from oracle import assert_near, assert_same_state, unsettle_norms
+
 from shapegraph.errors import ShapegraphError
 from shapegraph.models import create_model
 

@@ -2,8 +2,8 @@ import math
 
 import pytest
 import torch
-
 from oracle import assert_near
+
 from shapegraph.errors import ShapegraphError
 from shapegraph.models import ARCHITECTURES, create_model
 

@@ -3,9 +3,9 @@ from functools import partial
 
 import pytest
 import torch
-
 from graph_oracle import convolve, random_edges
 from oracle import assert_near, assert_same_state
+
 from shapegraph.errors import ShapegraphError
 from shapegraph.nn import Adjacency, ChebConv, GCNConv
 

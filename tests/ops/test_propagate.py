@@ -1,10 +1,10 @@
 import pytest
 import torch
+from graph_oracle import dense_adjacency, random_edges, spectral_filter
 from hypothesis import given
 from hypothesis import strategies as st
-
-from graph_oracle import dense_adjacency, random_edges, spectral_filter
 from oracle import assert_near
+
 from shapegraph.errors import ShapegraphError
 from shapegraph.ops import Adjacency, propagate
 

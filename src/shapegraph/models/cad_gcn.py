@@ -101,7 +101,9 @@ class CADGCN(Classifier):
         for block in self.blocks:
             outputs.append(x := block(x, graphs.adjacency))
         if self.pool is None:
-            largest, mean = ops.pool(torch.cat(outputs, dim=1), graphs.sizes)
+            # Joining after the pooling is the same, and spares a copy of every vertex.
+            pooled = [ops.pool(output, graphs.sizes) for output in outputs]
+            largest, mean = (torch.cat(parts, dim=1) for parts in zip(*pooled, strict=True))
         else:
             largest, mean = self.pool(*outputs, sizes=graphs.sizes)
         return largest if self.config.pooling == "max" else torch.cat([largest, mean], dim=1)

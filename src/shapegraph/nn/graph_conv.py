@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from shapegraph import ops
+from shapegraph.checks import check_whole
 from shapegraph.errors import ShapegraphError
 from shapegraph.ops import Adjacency
 
@@ -61,8 +62,7 @@ class ChebConv(GraphConv):
     """
 
     def __init__(self, in_channels: int, out_channels: int, order: int, *, bias: bool = True) -> None:
-        if not isinstance(order, int) or order < 0:
-            raise ShapegraphError(f"order must be a whole number from 0 up, not {order!r}")
+        check_whole("order", order, least=0)
         super().__init__(in_channels, out_channels, order + 1, bias)
         self.order = order
 

@@ -5,4 +5,5 @@ from torch import Tensor
 
 
 def has_values(x: Tensor) -> bool:
-    return not (torch.compiler.is_compiling() or torch.jit.is_tracing() or x.is_meta)
+    tracing = torch.jit.is_tracing()  # type: ignore[attr-defined]  # documented, but not in `__all__`
+    return not (torch.compiler.is_compiling() or tracing or x.is_meta)
