@@ -48,6 +48,18 @@ def test_ten_bolts_of_each_thread_need_size_and_kinds_of_part_do_not(kind):
     assert classes_needing_size({name: parts(kind, "bolt", [6, 8], rng) for name in "ab"}) is None
 
 
+def test_many_varied_shapes_need_size_only_if_it_parts_them_cleanly():
+    rng = np.random.default_rng(0)
+
+    def scaled(median):
+        sides = rng.lognormal(0, 1, (60, 3))
+        sides *= median * rng.lognormal(0, 0.3, (60, 1)) / np.linalg.norm(sides, axis=1, keepdims=True)
+        return [POINTS.prepare(box(row)) for row in sides]
+
+    assert classes_needing_size({"toy": scaled(1), "real": scaled(10)}) == ("toy", "real")
+    assert classes_needing_size({"toy": scaled(1), "real": scaled(1.6)}) is None
+
+
 @pytest.mark.parametrize("folder", ["ModelNet10-sample", "ModelNet40-points"])
 def test_modelnet_needs_no_size(real_data, folder):
     files = {path.parent.name: sorted(path.iterdir())[:10] for path in (real_data / folder).glob("*/train")}

@@ -71,7 +71,11 @@ def _add_train_options(parser: ArgumentParser) -> None:
     add("--inputs", choices=("points", "surface"), help="surface (default) adds normals and areas")
 
     add = parser.add_argument_group("recipe").add_argument
-    add("--recipe", metavar="NAME", help="default, fast (for ModelNet) or paper")
+    add(
+        "--recipe",
+        metavar="NAME",
+        help="default, fast (for ModelNet) or paper (after the architecture's paper)",
+    )
     add("--epochs", metavar="N", type=int, help="default: the recipe's, which may depend on the data's size")
     add("--batch-size", metavar="N", type=int, help="default: the recipe's")
     add("--learning-rate", metavar="RATE", type=float, help="default: the recipe's")

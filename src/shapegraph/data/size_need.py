@@ -1,7 +1,7 @@
 """Whether a data set has classes that only size tells apart, judged without training a network.
 
-Each class is set against the few that look most like it. Small models classify every shape of such a pair
-with that shape held out: from a rough description of its form, and from that and its size.
+Each class is set against the few that look most like it. Every shape of such a pair is held out in turn
+and classified by the others: from a rough description of its form, and from that and its size.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,24 +18,30 @@ _FEWEST_SHAPES = 5
 _MOST_SHAPES = 60
 _RIVALS = 3
 _QUANTILES = np.linspace(0.04, 0.96, 12)
-_BLUR = 0.04
-"""Noise on descriptions, so that a difference in sampling, which augmentation drowns, is none in form."""
 _LEAST_SCALE_SPREAD = 0.02
-_LEAST_FORM_ERROR = 0.2
-_LEAST_FORM_MISTAKES = 4
-_LEAST_GAIN = 5
-"""Size must divide the error by this much."""
+_LEAST_NOISE = 0.08
+_NOISE_OF_ONE_POINT = 2.5
+"""Over the root of the point count: how far apart two samplings of one surface may be described."""
+_TWIN_DISTANCE = 0.11
+_LEAST_CONFUSED_SHARE = 0.35
+_CONVINCING_CONFUSIONS = 40
+_CONVINCING_ERROR = 0.03
+_LEAST_GAIN = 6
+"""Size must divide the mistakes by this much."""
+_FAMILY_SPREAD = 0.15
+"""Of log sizes, among shapes of one class and form."""
 
 
 def classes_needing_size(classes: Mapping[str, Sequence[PreparedShape]]) -> tuple[str, str] | None:
     """Two classes that are confused by form and not with size, if any. Shapes come in an arbitrary order."""
-    rng = np.random.default_rng(0)
     tables = {
-        label: np.array([_describe(shape, rng) for shape in shapes[:_MOST_SHAPES]])
+        label: np.array([_describe(shape) for shape in shapes[:_MOST_SHAPES]])
         for label, shapes in classes.items()
         if len(shapes) >= _FEWEST_SHAPES
     }
     labels = list(tables)
+    point_count = np.median([len(shape.features) for shapes in classes.values() for shape in shapes])
+    noise = max(_LEAST_NOISE, _NOISE_OF_ONE_POINT / np.sqrt(point_count))
     typical = np.array([table[:, 2:].mean(0) for table in tables.values()])
     pairs = {
         (min(index, rival), max(index, rival))
@@ -44,12 +50,12 @@ def classes_needing_size(classes: Mapping[str, Sequence[PreparedShape]]) -> tupl
         if rival != index
     }
     for first, second in sorted(pairs):
-        if _needs_size(tables[labels[first]], tables[labels[second]]):
+        if _needs_size(tables[labels[first]], tables[labels[second]], noise):
             return labels[first], labels[second]
     return None
 
 
-def _describe(shape: PreparedShape, rng: np.random.Generator) -> Table:
+def _describe(shape: PreparedShape) -> Table:
     """The log size; the log of what normalising divided by; and the form, whatever its pose."""
     points = shape.features[:, :3].astype(np.float64)
     weights = shape.features[:, AREA].astype(np.float64) if shape.features.shape[1] > AREA else None
@@ -59,35 +65,47 @@ def _describe(shape: PreparedShape, rng: np.random.Generator) -> Table:
     radius = np.sqrt(variances.sum())
     # Thickness counts by ratio: a sheet is not a plate, though both are nearly flat.
     form = np.concatenate([np.log(np.sqrt(variances) / radius + 0.02), profile / radius])
-    return np.r_[shape.log_size, shape.log_size - np.log(radius), form + rng.normal(0, _BLUR, len(form))]
+    return np.r_[shape.log_size, shape.log_size - np.log(radius), form]
 
 
-def _needs_size(first: Table, second: Table) -> bool:
+def _needs_size(first: Table, second: Table, noise: float) -> bool:
     count = min(len(first), len(second))
     table = np.vstack([first[:count], second[:count]])
     sizes, scales, forms = table[:, :1], table[:, 1], table[:, 2:] - table[:, 2:].mean(0)
     if scales.std() < _LEAST_SCALE_SPREAD:  # normalised already, so size is only more form
         return False
     sides = np.repeat([-1.0, 1.0], count)
-    components = np.linalg.svd(forms, full_matrices=False)[0]
-    by_form = min(
-        _neighbour_mistakes(forms, sides), *(_linear_mistakes(components[:, :n], sides) for n in (2, 6))
+    main_forms = np.linalg.svd(forms, full_matrices=False)[0][:, :2]
+    own, other = _nearest(forms, sides)
+    confused = other < np.hypot(own, noise)
+    mistakes = min(
+        int(np.greater_equal(*_nearest(sizes, sides)).sum()),
+        _linear_mistakes(sizes, sides),
+        _linear_mistakes(np.hstack([sizes, main_forms]), sides),
     )
-    with_size = min(
-        _neighbour_mistakes(sizes, sides),
-        *(_linear_mistakes(np.hstack([sizes, components[:, :n]]), sides) for n in (0, 2)),
-    )
-    return by_form >= max(_LEAST_FORM_ERROR * len(sides), _LEAST_FORM_MISTAKES, _LEAST_GAIN * with_size)
+    if confused.sum() < _CONVINCING_CONFUSIONS or mistakes > _CONVINCING_ERROR * len(sides):
+        # Any rough description confuses some varied shapes, so ask for scaled copies of one family.
+        confused &= other < np.hypot(_TWIN_DISTANCE, noise)
+        if np.std(sizes - _hat(np.column_stack([sides, main_forms])) @ sizes) > _FAMILY_SPREAD:
+            return False
+    return bool(confused.sum() >= max(_LEAST_CONFUSED_SHARE * len(sides), _LEAST_GAIN * mistakes))
 
 
-def _neighbour_mistakes(features: Table, sides: Table) -> int:
+def _nearest(features: Table, sides: Table) -> tuple[Table, Table]:
+    """Each row's distance to the nearest other row of its own side, and of the other side."""
     distances = np.linalg.norm(features[:, None] - features, axis=2)
     np.fill_diagonal(distances, np.inf)
-    return int((sides[distances.argmin(1)] != sides).sum())
+    is_own = sides[:, None] == sides
+    return np.where(is_own, distances, np.inf).min(1), np.where(is_own, np.inf, distances).min(1)
+
+
+def _hat(features: Table) -> Table:
+    """The matrix that takes targets to their least-squares fit."""
+    design = np.column_stack([np.ones(len(features)), features])
+    return design @ np.linalg.pinv(design)
 
 
 def _linear_mistakes(features: Table, sides: Table) -> int:
     """Of least squares with each row left out in turn, which the hat matrix gives from a single fit."""
-    design = np.column_stack([np.ones(len(sides)), features])
-    hat = design @ np.linalg.pinv(design)
+    hat = _hat(features)
     return int((sides * (hat @ sides - hat.diagonal() * sides) <= 0).sum())

@@ -20,7 +20,7 @@ _DEFAULT_ARCH = "dgcnn-small"
 _INPUT_OPTIONS = {"points": ("points",), "graphs": ("graph", "vertices", "remesh", "k")}
 _DECIDED_BY_DATA = ("num_classes", "size_input")
 _RECIPES = {"points": RECIPES, "graphs": GRAPH_RECIPES}
-_AS_IN_THE_GRAPH_PAPER = {
+_AS_IN_THE_GRAPH_PAPER: dict[str, Any] = {
     "remesh": "decimate",
     "inputs": "points",
     "root_weight": False,
@@ -57,7 +57,7 @@ class Settings:
         recipe = options["recipe"]
         if kind is GraphPreprocessing and recipe == GRAPH_RECIPES["paper"]:
             options = _AS_IN_THE_GRAPH_PAPER | options
-        from_recipe = {
+        from_recipe: dict[str, Any] = {
             "batch_size": recipe.batch_size,
             "learning_rate": recipe.learning_rate,
             "pose": "any" if recipe.augmentation.turn == "any" else "upright",

@@ -1,0 +1,64 @@
+"""M6 and M8: classes of one shape and two sizes."""
+
+import json
+
+import numpy as np
+import pytest
+from toy_data import QUICK, QUICK_GRAPHS, box, write_boxes, write_mesh
+
+import shapegraph as sg
+from shapegraph.cli import main
+
+SIDES = {"M6": (6, 6, 30), "M8": (8, 8, 40), "plate": (30, 30, 2)}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_boxes(tmp_path_factory.mktemp("bolts"), range(10), SIDES)
+
+
+@pytest.fixture(scope="module", params=[QUICK, QUICK_GRAPHS], ids=["points", "graphs"])
+def run(request, data, tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    sg.train(data, out=out, **request.param | {"epochs": 80})
+    return out
+
+
+def test_size_tells_them_apart_and_other_units_are_judged_by_shape(run):
+    model = sg.load(run)
+    results = model.predict(map(box, SIDES.values()))
+    assert [(result.label, result.size_ignored) for result in results] == [(label, False) for label in SIDES]
+    inches, metres, plate = model.predict(
+        [box(np.divide(SIDES[label], unit)) for label, unit in (("M8", 25.4), ("M8", 1000), ("plate", 1000))]
+    )
+    assert inches.size_ignored and metres.size_ignored and plate.size_ignored
+    assert inches.probabilities == pytest.approx(metres.probabilities, abs=0.01)
+    assert plate.label == "plate" != inches.label
+
+
+def test_the_commands_mark_other_units(run, tmp_path, capsys):
+    odd = write_mesh(tmp_path / "plate/inches.stl", box(np.divide(SIDES["plate"], 25.4)))
+    write_mesh(tmp_path / "plate/mm.stl", box(SIDES["plate"]))
+
+    def lines(command, *options):
+        assert main([command, str(tmp_path), "--model", str(run), *options]) == 0
+        return capsys.readouterr().out.splitlines()
+
+    assert ["shape alone" in line for line in lines("predict")] == [False, True, False]
+    assert [json.loads(line)["size_ignored"] for line in lines("predict", "--json")] == [True, False]
+    assert json.loads(lines("evaluate", "--json")[0])["size_ignored"] == [str(odd)]
+    assert lines("evaluate")[1].startswith("1 shape judged by shape alone")
+
+
+@pytest.mark.parametrize(("size", "is_used"), [("auto", True), ("never", False)])
+def test_training_says_when_it_uses_size(data, capsys, size, is_used):
+    model = sg.train(data, size=size, **QUICK | {"progress": True})
+    assert model.network.config.size_input is is_used
+    assert ("tells M6 from M8" in capsys.readouterr().err) is is_used
+    assert model.predict([box((1e4, 1e4, 1e4))])[0].size_ignored is is_used
+
+
+def test_the_test_split_has_no_say(tmp_path):
+    write_boxes(tmp_path / "train", range(10), {"M6": SIDES["M6"], "M8": SIDES["M6"]})
+    write_boxes(tmp_path / "test", range(10, 60), {"M6": SIDES["M6"], "M8": SIDES["M8"]})
+    assert sg.train(tmp_path, **QUICK).sizes is None
