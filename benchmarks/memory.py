@@ -20,7 +20,7 @@ def megabytes(counter: str) -> float:
 
 
 def measure(data: Path, textbook: bool, train: bool, batch: int, points: int) -> tuple[float, float, float]:
-    """Megabytes when idle and at the peak, and the last call's seconds. Loading the kernels counts as work."""
+    """Megabytes when idle and at the peak, and the last call's seconds. Idle is before the kernels load."""
     network = create_model("dgcnn", num_classes=40).train(train)
     clouds = real_clouds(data, batch, points)
     run = (training_step if train else prediction)(textbook_twin(network) if textbook else network, clouds)

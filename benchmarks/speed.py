@@ -33,7 +33,7 @@ def in_onnx_runtime(network: nn.Module, clouds: Tensor) -> Callable[[], Tensor]:
 
 
 def matrix_products(batch: int, points: int, backward: bool) -> Callable[[], None]:
-    """The searches' and the per-point layers' products, cloud by cloud into warm buffers, and nothing else."""
+    """Only the searches' and the per-point layers' products, cloud by cloud into warm buffers."""
     sizes = [(points, channels, points) for channels in (3, 64, 64, 128)]
     for inputs, outputs in ((3, 128), (64, 128), (64, 256), (128, 512), (512, 1024)):
         sizes.append((points, inputs, outputs))

@@ -1,10 +1,10 @@
 import numpy as np
+import oracle
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-import oracle
 from shapegraph.ops import knn, plain
 
 both_paths = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["kernels", "plain"])

@@ -2,10 +2,10 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import oracle
 import pytest
 import torch
 
-import oracle
 from shapegraph.ops import knn
 
 
@@ -41,6 +41,7 @@ from shapegraph.ops import knn
 from shapegraph.ops.cpu.search_kernels import search
 torch.set_num_threads(1)
 knn(torch.rand(1, 50, 3), 4)
-print(torch.get_num_threads(), len(search._compiled.stats.cache_hits), len(search._compiled.stats.cache_misses))
+loads = search._compiled.stats
+print(torch.get_num_threads(), len(loads.cache_hits), len(loads.cache_misses))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["1", "1", "0"]

@@ -1,7 +1,7 @@
 import pytest
 import torch
-
 from oracle import assert_near
+
 from shapegraph.ops.cpu import products
 
 

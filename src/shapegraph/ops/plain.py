@@ -7,7 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from shapegraph.errors import ShapegraphError
 from shapegraph.ops.adjacency import Adjacency, degree_scales
+from shapegraph.ops.tracing import has_values
 
 Aggregation = Literal["max", "sum", "mean"]
 
@@ -19,6 +21,7 @@ def knn(x: Tensor, k: int) -> Tensor:
     x = x.to(torch.promote_types(x.dtype, torch.float32))
     # Scaling by a power of two is exact, and keeps the squares in range.
     largest = x.abs().amax(dim=(1, 2), keepdim=True).clamp(min=torch.finfo(x.dtype).tiny)
+    check_finite(largest)
     x = x * torch.exp2(-largest.log2().floor())
     everyone = torch.arange(points, device=x.device)
     tiles = []
@@ -27,6 +30,12 @@ def knn(x: Tensor, k: int) -> Tensor:
         distances = torch.cdist(x[:, queries], x, compute_mode="donot_use_mm_for_euclid_dist")
         tiles.append(_smallest(distances.masked_fill(queries[:, None] == everyone, -1), k))
     return torch.cat(tiles, dim=1)
+
+
+def check_finite(summary: Tensor) -> None:
+    """Given any sums or maxima that cover all of a search's input."""
+    if has_values(summary) and not summary.isfinite().all():
+        raise ShapegraphError("cannot find neighbours among points with NaN or infinite values")
 
 
 def _smallest(values: Tensor, k: int) -> Tensor:

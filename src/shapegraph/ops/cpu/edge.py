@@ -7,6 +7,7 @@ from torch import Tensor, from_numpy, nn
 from torch.autograd.function import once_differentiable
 
 from shapegraph.ops.cpu import edge_kernels as kernels
+from shapegraph.ops.cpu import unit_kernels
 from shapegraph.ops.cpu.memory import empty, rows, zeros
 from shapegraph.ops.cpu.norm import Normalisation, in_whole_vectors
 from shapegraph.ops.cpu.norm_kernels import ROWS
@@ -64,7 +65,7 @@ class _EdgeConv(torch.autograd.Function):
             if normalisation.from_batch:
                 normalisation.observe(sums, squares)
         if by_max:
-            kernels.activate(tasks, peaks, normalisation.table, negative_slope, out)
+            unit_kernels.activate(len(peaks), peaks, normalisation.table_for_t(), negative_slope, out)
             kept = [peaks]
         else:
             kept = [empty(*shape), empty(*shape)]
@@ -85,7 +86,8 @@ class _EdgeConv(torch.autograd.Function):
         if ctx.by_max:
             peaks, tasks = kept[0], -(-len(u) // ROWS)
             sums, products = zeros(2, tasks, channels)
-            kernels.reduce_peak_gradient(tasks, gradient, peaks, table, ctx.negative_slope, sums, products)
+            activation = ctx.normalisation.table_for_t(), ctx.negative_slope
+            unit_kernels.reduce_gradient(tasks, peaks, gradient, *activation, sums, products)
         else:
             peaks, sums, products = empty(0, channels), gradient * kept[0], gradient * kept[1]
         norm_gradients = ctx.normalisation.backward(sums, products)

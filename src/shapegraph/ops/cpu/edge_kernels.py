@@ -51,39 +51,6 @@ def gather_peaks(
 
 
 @Kernel
-def activate(
-    worker: int, first: int, end: int, peaks: Floats, table: Floats, negative_slope: float, out: Floats
-) -> None:
-    for i in range(first * ROWS, min(end * ROWS, len(peaks))):
-        for c in range(0, peaks.shape[1], LANES):
-            t = load(peaks, i, c)
-            normalised = fma(t, load(table, GAIN, c), load(table, OFFSET, c))
-            store(out, i, c, normalised * activation_slope(t, c, table, negative_slope))
-
-
-@Kernel
-def reduce_peak_gradient(
-    worker: int,
-    first: int,
-    end: int,
-    gradient: Floats,
-    peaks: Floats,
-    table: Floats,
-    negative_slope: float,
-    sums: Floats,
-    products: Floats,
-) -> None:
-    """Each task's sums of g and g * t, for the gradient g at the norm's output."""
-    keep_loops_rolled()
-    for i in range(first * ROWS, min(end * ROWS, len(peaks))):
-        for c in range(0, peaks.shape[1], LANES):
-            t = load(peaks, i, c)
-            g = load(gradient, i, c) * activation_slope(t, c, table, negative_slope)
-            add_to(sums, i // ROWS, c, g)
-            add_to(products, i // ROWS, c, g * t)
-
-
-@Kernel
 def gather_sums(
     worker: int,
     first: int,

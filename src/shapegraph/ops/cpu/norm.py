@@ -1,4 +1,4 @@
-"""BatchNorm's arithmetic for each channel, around kernels that pass over the data. See `norm_kernels` for t."""
+"""BatchNorm's arithmetic for each channel, between passes over the data. See `norm_kernels` for t."""
 
 import numpy as np
 import torch
@@ -59,6 +59,12 @@ class Normalisation:
             (norm.running_var, variance * self._count / (self._count - 1)),
         ):
             running.lerp_(torch.from_numpy(seen.astype(np.float32)), momentum)
+
+    def table_for_t(self) -> Floats:
+        """The table for a kernel whose values are t already."""
+        table = self.table.copy()
+        table[SIGN], table[SHIFT] = 1, 0
+        return table
 
     def backward(self, sums: NDArray[np.floating], products: NDArray[np.floating]) -> tuple[Tensor, Tensor]:
         """The gradients of weight and bias, from partial sums of g and g * t, for g at the norm's output.

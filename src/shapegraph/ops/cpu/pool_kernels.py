@@ -1,6 +1,6 @@
 """Passes over the output y of a wide layer that normalise, activate and pool it, with nothing stored between.
 
-y holds some rows of the batch, the first of them row `start`; cloud b has rows `bounds[b]` to `bounds[b + 1]`.
+y holds the batch's rows from `start` on; cloud b has rows `bounds[b]` to `bounds[b + 1]`.
 A task is one vector of channels. `table` and t are described in `norm_kernels`.
 """
 
@@ -44,7 +44,7 @@ def pool(
     slopes: Doubles,
     moments: Doubles,
 ) -> None:
-    """Update each cloud's largest t and its row, and its sums of the activation's slope and of that times t."""
+    """Update each cloud's largest t and its row, and its sums of the activation's slope and slope * t."""
     keep_loops_rolled()
     for cloud in range(len(bounds) - 1):
         origin, stop = bounds[cloud] - start, min(bounds[cloud + 1] - start, len(y))

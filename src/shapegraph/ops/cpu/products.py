@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 _CPU = torch.cpu.get_capabilities()
 
@@ -12,7 +13,7 @@ _LEAST_WORK_FOR_ONEDNN = 1 << 23
 
 
 def multiply(a: Tensor, b: Tensor, out: Tensor, *, accumulate: bool = False) -> Tensor:
-    """`out = a @ b`, or `out += a @ b`, whatever autocast says. `out` is float32; the factors may be narrower."""
+    """`out = a @ b` or `out += a @ b`, whatever autocast says. The factors may be narrower than `out`."""
     suits_onednn = _PREFERS_ONEDNN and out.numel() * a.shape[1] >= _LEAST_WORK_FOR_ONEDNN
     if a.dtype == out.dtype and not suits_onednn:
         return out.addmm_(a, b, beta=accumulate)
@@ -26,7 +27,7 @@ def _by_convolution(a: Tensor, b: Tensor) -> Tensor:
     if a.stride(1) == 1:
         return F.conv2d(_as_image(a), b.T[:, :, None, None])[0, :, 0].T
     kernel_shape = (a.shape[0], b.shape[1], 1, 1)
-    return torch.nn.grad.conv2d_weight(_as_image(b), kernel_shape, _as_image(a.T))[:, :, 0, 0]
+    return conv2d_weight(_as_image(b), kernel_shape, _as_image(a.T))[:, :, 0, 0]
 
 
 def _as_image(matrix: Tensor) -> Tensor:

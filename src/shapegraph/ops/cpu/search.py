@@ -9,12 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shapegraph.errors import ShapegraphError
 from shapegraph.ops.cpu import search_kernels as kernels
 from shapegraph.ops.cpu.launch import worker_count
 from shapegraph.ops.cpu.memory import empty
 from shapegraph.ops.cpu.search_tree import search_by_tree
 from shapegraph.ops.cpu.simd import LANES
+from shapegraph.ops.plain import check_finite
 
 _MOST_CHANNELS_FOR_TREE = 4
 _LEAST_POINTS_FOR_TREE = 25_000
@@ -28,8 +28,7 @@ def knn(x: Tensor, k: int) -> Tensor:
     centres = np.zeros((batch, channels))
     tiles = empty(batch, padded // kernels.TILE, channels + 1, kernels.TILE)
     kernels.pack(batch, clouds, centres, tiles)
-    if not np.isfinite(centres).all():
-        raise ShapegraphError("cannot find neighbours among points with NaN or infinite values")
+    check_finite(torch.from_numpy(centres))
 
     result = empty(batch, points, k, dtype=np.int64)
     suits_tree = channels <= _MOST_CHANNELS_FOR_TREE and points >= _LEAST_POINTS_FOR_TREE

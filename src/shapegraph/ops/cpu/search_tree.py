@@ -1,4 +1,4 @@
-"""Neighbour search with a k-d tree, which is as exact and not quadratic, for many points in few dimensions."""
+"""Neighbour search with a k-d tree, as exact and not quadratic, for many points in few dimensions."""
 
 import numpy as np
 import torch
