@@ -137,11 +137,9 @@ class Model:
     def logits(self, shapes: Sequence[PreparedShape], resolution: int | None = None) -> torch.Tensor:
         """(n, classes) for shapes that `preprocessing` has prepared."""
         batch = self.preprocessing.batch(shapes, resolution)
+        size = self.sizes.standardise([shape.log_size for shape in shapes]) if self.sizes else None
         with predicting(self.network):
-            return run_network(self.network, batch, self.size_input(shapes)).cpu()
-
-    def size_input(self, shapes: Sequence[PreparedShape]) -> NDArray[np.float32] | None:
-        return self.sizes.standardise([shape.log_size for shape in shapes]) if self.sizes else None
+            return run_network(self.network, batch, size).cpu()
 
     def ignores_size(self, shape: PreparedShape) -> bool:
         return self.sizes is not None and bool(np.isnan(self.sizes.standardise(shape.log_size)))

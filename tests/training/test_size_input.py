@@ -8,6 +8,8 @@ from toy_data import QUICK, QUICK_GRAPHS, box, write_boxes, write_mesh
 
 import shapegraph as sg
 from shapegraph.cli import main
+from shapegraph.data import PreparedShape, SizePair, SizeScale
+from shapegraph.training.sizing import Sizing
 
 SIDES = {"M6": (6, 6, 30), "M8": (8, 8, 40), "plate": (30, 30, 2)}
 
@@ -62,3 +64,15 @@ def test_the_test_split_has_no_say(tmp_path):
     write_boxes(tmp_path / "train", range(10), {"M6": SIDES["M6"], "M8": SIDES["M6"]})
     write_boxes(tmp_path / "test", range(10, 60), {"M6": SIDES["M6"], "M8": SIDES["M8"]})
     assert sg.train(tmp_path, **QUICK).sizes is None
+
+
+def test_a_shape_is_shown_as_either_class_of_a_pair_with_the_size_to_match():
+    sizing = Sizing(SizeScale(mean=0, spread=1, low=-9, high=9), [SizePair("M6", "M8", np.log(8 / 6))])
+    threads = {"M6": 6, "M8": 8, "nut": 5}
+    labels = [*threads] * 200
+    shapes = [PreparedShape(None, None, np.log(threads[label])) for label in labels]
+    sizes, shown = sizing.draw(shapes, labels, np.random.default_rng(0))
+    known, changed = ~np.isnan(sizes), np.not_equal(labels, shown)
+    assert np.exp(sizes[known]) == pytest.approx(np.array([threads[label] for label in shown])[known])
+    assert (known.mean(), changed.mean()) == pytest.approx((3 / 4, 3 / 4 * 2 / 3 / 2), abs=0.06)
+    assert not changed[~known].any()

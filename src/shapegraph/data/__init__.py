@@ -10,7 +10,7 @@ from shapegraph.data.prepared import PreparedSet, prepare_samples
 from shapegraph.data.preprocessing import Preprocessing, network_input, prepare
 from shapegraph.data.sample import Sample
 from shapegraph.data.size import SizeScale
-from shapegraph.data.size_need import classes_needing_size
+from shapegraph.data.size_need import SizePair, classes_needing_size
 from shapegraph.data.splitting import split_validation
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "PreparedShape",
     "Preprocessing",
     "Sample",
+    "SizePair",
     "SizeScale",
     "classes_needing_size",
     "find_files",

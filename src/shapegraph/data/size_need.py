@@ -5,6 +5,7 @@ and classified by the others: from a rough description of its form, and from tha
 """
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,8 +33,17 @@ _FAMILY_SPREAD = 0.15
 """Of log sizes, among shapes of one class and form."""
 
 
-def classes_needing_size(classes: Mapping[str, Sequence[PreparedShape]]) -> tuple[str, str] | None:
-    """Two classes that are confused by form and not with size, if any. Shapes come in an arbitrary order."""
+class SizePair(NamedTuple):
+    """Two classes that are confused by form, and not with size."""
+
+    first: str
+    second: str
+    log_ratio: float
+    """How much larger the second is than a first of the same form"""
+
+
+def classes_needing_size(classes: Mapping[str, Sequence[PreparedShape]]) -> list[SizePair]:
+    """Each class's shapes must come in an arbitrary order, since only the first are used."""
     tables = {
         label: np.array([_describe(shape) for shape in shapes[:_MOST_SHAPES]])
         for label, shapes in classes.items()
@@ -49,10 +59,9 @@ def classes_needing_size(classes: Mapping[str, Sequence[PreparedShape]]) -> tupl
         for rival in np.linalg.norm(typical - form, axis=1).argsort()[: 1 + _RIVALS].tolist()
         if rival != index
     }
-    for first, second in sorted(pairs):
-        if _needs_size(tables[labels[first]], tables[labels[second]], noise):
-            return labels[first], labels[second]
-    return None
+    named = [(labels[first], labels[second]) for first, second in sorted(pairs)]
+    ratios = [_telling_ratio(tables[first], tables[second], noise) for first, second in named]
+    return [SizePair(*pair, ratio) for pair, ratio in zip(named, ratios, strict=True) if ratio is not None]
 
 
 def _describe(shape: PreparedShape) -> Table:
@@ -68,12 +77,13 @@ def _describe(shape: PreparedShape) -> Table:
     return np.r_[shape.log_size, shape.log_size - np.log(radius), form]
 
 
-def _needs_size(first: Table, second: Table, noise: float) -> bool:
+def _telling_ratio(first: Table, second: Table, noise: float) -> float | None:
+    """The log ratio of two classes' sizes, if they need size."""
     count = min(len(first), len(second))
     table = np.vstack([first[:count], second[:count]])
     sizes, scales, forms = table[:, :1], table[:, 1], table[:, 2:] - table[:, 2:].mean(0)
     if scales.std() < _LEAST_SCALE_SPREAD:  # normalised already, so size is only more form
-        return False
+        return None
     sides = np.repeat([-1.0, 1.0], count)
     main_forms = np.linalg.svd(forms, full_matrices=False)[0][:, :2]
     own, other = _nearest(forms, sides)
@@ -83,12 +93,15 @@ def _needs_size(first: Table, second: Table, noise: float) -> bool:
         _linear_mistakes(sizes, sides),
         _linear_mistakes(np.hstack([sizes, main_forms]), sides),
     )
+    design = np.column_stack([sides, main_forms, np.ones(len(sides))])
+    effects = np.linalg.lstsq(design, sizes)[0]
     if confused.sum() < _CONVINCING_CONFUSIONS or mistakes > _CONVINCING_ERROR * len(sides):
         # Any rough description confuses some varied shapes, so ask for scaled copies of one family.
         confused &= other < np.hypot(_TWIN_DISTANCE, noise)
-        if np.std(sizes - _hat(np.column_stack([sides, main_forms])) @ sizes) > _FAMILY_SPREAD:
-            return False
-    return bool(confused.sum() >= max(_LEAST_CONFUSED_SHARE * len(sides), _LEAST_GAIN * mistakes))
+        if np.std(sizes - design @ effects) > _FAMILY_SPREAD:
+            return None
+    is_needed = confused.sum() >= max(_LEAST_CONFUSED_SHARE * len(sides), _LEAST_GAIN * mistakes)
+    return 2 * float(effects[0, 0]) if is_needed else None
 
 
 def _nearest(features: Table, sides: Table) -> tuple[Table, Table]:
@@ -99,13 +112,8 @@ def _nearest(features: Table, sides: Table) -> tuple[Table, Table]:
     return np.where(is_own, distances, np.inf).min(1), np.where(is_own, np.inf, distances).min(1)
 
 
-def _hat(features: Table) -> Table:
-    """The matrix that takes targets to their least-squares fit."""
-    design = np.column_stack([np.ones(len(features)), features])
-    return design @ np.linalg.pinv(design)
-
-
 def _linear_mistakes(features: Table, sides: Table) -> int:
     """Of least squares with each row left out in turn, which the hat matrix gives from a single fit."""
-    hat = _hat(features)
+    design = np.column_stack([np.ones(len(sides)), features])
+    hat = design @ np.linalg.pinv(design)
     return int((sides * (hat @ sides - hat.diagonal() * sides) <= 0).sum())

@@ -8,14 +8,13 @@ from torch.nn.functional import cross_entropy
 from shapegraph.model import Model, run_network
 from shapegraph.training.metrics import accuracy, class_indices, class_mean_accuracy, confusion_matrix
 from shapegraph.training.recipe import Recipe
+from shapegraph.training.sizing import Sizing
 from shapegraph.training.split import Split
-
-_HIDDEN_SIZE_SHARE = 0.25
-"""So that the network also learns to judge by shape alone."""
 
 
 class Classification:
-    def __init__(self, model: Model, split: Split, recipe: Recipe) -> None:
+    def __init__(self, model: Model, split: Split, recipe: Recipe, sizing: Sizing | None) -> None:
+        self._sizing = sizing
         self._model = model
         self._split = split
         self._recipe = recipe
@@ -30,10 +29,11 @@ class Classification:
         model, recipe = self._model, self._recipe
         shapes = self._split.prepared.take(self._split.training[batch])
         inputs = model.preprocessing.training_batch(shapes, points, recipe.augmentation, rng)
-        if (size := model.size_input(shapes)) is not None:
-            size[rng.random(len(size)) < _HIDDEN_SIZE_SHARE] = np.nan
+        size, labels = None, [model.classes[target] for target in self._targets[batch]]
+        if self._sizing:
+            size, labels = self._sizing.draw(shapes, labels, rng)
         logits = run_network(model.network, inputs, size).float()
-        targets = torch.from_numpy(self._targets[batch])
+        targets = torch.tensor([model.classes.index(label) for label in labels])
         loss = cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing)
         return loss, {"accuracy": (logits.argmax(1) == targets).float().mean().item()}
 

@@ -97,12 +97,10 @@ def train(
             with folder.proposing(settings):
                 split = make_split(settings, progress=progress)
         if folder.is_pending:
-            sizes, reason = decide_size(settings.size, split)
-            folder.start(split, sizes)
-            if reason and progress:
-                print(
-                    printable(f"Size is an input, {reason}. Keep files in the same units."), file=sys.stderr
-                )
+            sizing = decide_size(settings.size, split)
+            folder.start(split, sizing)
+            if sizing and progress:
+                print(printable(sizing.announcement), file=sys.stderr)
         else:
             folder.check_same_data(split)
         if not folder.is_finished:
@@ -124,7 +122,8 @@ def _fit(settings: Settings, split: Split, folder: RunFolder, progress: bool) ->
     recipe = settings.adjusted_recipe()
     schedule = Schedule(recipe, len(split.training), len(split.validation), settings.preprocessing.resolution)
     seeded(settings.seed, Stream.WEIGHTS)
-    sizes = folder.sizes()
+    sizing = folder.sizing()
+    sizes = sizing.scale if sizing else None
     network = create_model(
         settings.arch, len(split.classes), size_input=sizes is not None, **settings.network
     )
@@ -137,6 +136,6 @@ def _fit(settings: Settings, split: Split, folder: RunFolder, progress: bool) ->
         )
     provenance = Provenance(split.digests(split.training), split.digests(split.validation), settings.up)
     model = Model(settings.arch, network, split.classes, settings.preprocessing, provenance, sizes)
-    task, bfloat16 = Classification(model, split, recipe), settings.precision == "bfloat16"
+    task, bfloat16 = Classification(model, split, recipe, sizing), settings.precision == "bfloat16"
     Loop(network, optimizers, task, schedule, folder, settings.seed, bfloat16).run(progress=progress)
     return model

@@ -16,7 +16,6 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from shapegraph.data import SizeScale
 from shapegraph.errors import ShapegraphError
 from shapegraph.model import WEIGHTS_FILE
 from shapegraph.storage import (
@@ -30,6 +29,7 @@ from shapegraph.storage import (
     write_record,
 )
 from shapegraph.training.settings import Settings
+from shapegraph.training.sizing import Sizing
 from shapegraph.training.split import Split, describe_change
 
 _LOCK = ".shapegraph.lock"
@@ -89,11 +89,11 @@ class RunFolder:
                 (self.path / PENDING_FILE).unlink()
             raise
 
-    def start(self, split: Split, sizes: SizeScale | None) -> None:
+    def start(self, split: Split, sizing: Sizing | None) -> None:
         """Let the pending run take the place of any older one."""
         for name in _RUN_FILES:
             (self.path / name).unlink(missing_ok=True)
-        write_record(self.path / _SPLIT, {"sizes": sizes and asdict(sizes), **split.to_json()})
+        write_record(self.path / _SPLIT, {"sizes": sizing and asdict(sizing), **split.to_json()})
         (self.path / PENDING_FILE).replace(self.path / SETTINGS_FILE)
 
     def settings(self) -> Settings:
@@ -102,11 +102,11 @@ class RunFolder:
         with reading(path):
             return Settings.from_json(fields)
 
-    def sizes(self) -> SizeScale | None:
+    def sizing(self) -> Sizing | None:
         """As decided when the run started."""
         stored = read_record(self.path / _SPLIT)
         with reading(self.path / _SPLIT):
-            return SizeScale(**stored["sizes"]) if stored["sizes"] else None
+            return Sizing.from_json(stored["sizes"]) if stored["sizes"] else None
 
     def check_same_data(self, split: Split) -> None:
         stored = read_record(self.path / _SPLIT)

@@ -1,23 +1,67 @@
-"""Whether a run takes each shape's original size as an input."""
+"""Whether a run takes each shape's original size as an input, and how it learns from it."""
+
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shapegraph.data import PreparedShape, SizeScale, classes_needing_size
+from shapegraph.data import PreparedShape, SizePair, SizeScale, classes_needing_size
 from shapegraph.training.metrics import class_indices
 from shapegraph.training.settings import Size
 from shapegraph.training.split import Split
 
+_HIDDEN_SHARE = 0.25
+"""So that the network also learns to judge by shape alone."""
 
-def decide_size(option: Size, split: Split) -> tuple[SizeScale | None, str | None]:
-    """The trained sizes and the reason to use them, or None for both."""
-    if option == "always":
+
+@dataclass(frozen=True)
+class Sizing:
+    scale: SizeScale
+    pairs: list[SizePair]
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return cls(SizeScale(**fields["scale"]), [SizePair(*pair) for pair in fields["pairs"]])
+
+    @property
+    def announcement(self) -> str:
         reason = "as asked"
-    elif option == "auto" and (pair := classes_needing_size(_distinct_shapes(split))):
-        reason = f"since it tells {pair[0]} from {pair[1]} and shape alone does not"
-    else:
-        return None, None
+        if self.pairs:
+            reason = (
+                f"since it tells {self.pairs[0].first} from {self.pairs[0].second} and shape alone does not"
+            )
+        return f"Size is an input, {reason}. Keep files in the same units."
+
+    def draw(
+        self, shapes: list[PreparedShape], labels: list[str], rng: np.random.Generator
+    ) -> tuple[NDArray[np.float32], list[str]]:
+        """The size inputs and labels of a training batch.
+
+        An M6 bolt scaled up is an M8. Showing it as both keeps the network from learning a few bolts by
+        heart, which is easier than learning their sizes.
+        """
+        sizes = self.scale.standardise([shape.log_size for shape in shapes])
+        sizes[rng.random(len(sizes)) < _HIDDEN_SHARE] = np.nan
+        labels = labels.copy()
+        for index in np.flatnonzero(~np.isnan(sizes)):
+            label = labels[index]
+            choices = [(label, 0.0)]
+            choices += [(second, ratio) for first, second, ratio in self.pairs if first == label]
+            choices += [(first, -ratio) for first, second, ratio in self.pairs if second == label]
+            labels[index], log_ratio = choices[rng.integers(len(choices))]
+            sizes[index] += log_ratio / self.scale.spread
+        return sizes, labels
+
+
+def decide_size(option: Size, split: Split) -> Sizing | None:
+    pairs = [] if option == "never" else classes_needing_size(_distinct_shapes(split))
+    if not pairs and option != "always":
+        return None
     log_sizes = np.array([shape.log_size for shape in split.prepared.take(split.training)])
-    return SizeScale.fit(log_sizes, class_indices(split.prepared, split.training, split.classes)), reason
+    return Sizing(
+        SizeScale.fit(log_sizes, class_indices(split.prepared, split.training, split.classes)), pairs
+    )
 
 
 def _distinct_shapes(split: Split) -> dict[str, list[PreparedShape]]:
