@@ -34,9 +34,9 @@ def test_training_draws_fresh_subsets_and_repeats_only_when_short():
     assert short == {0, 1, 2, 3}
 
 
-def test_evaluation_takes_the_first_points():
+def test_evaluation_spreads_its_points_from_the_first():
     (batch,) = Preprocessing().batch(shapes(NUMBERED, [1, 0]), 5)
-    assert batch[..., 0].tolist() == [[0, 1, 2, 3, 0], [0, 1, 2, 3, 4]]
+    assert batch[..., 0].tolist() == [[0, 1, 2, 3, 0], [0, 99, 49, 74, 24]]
 
 
 def test_the_same_generator_state_gives_the_same_batch():

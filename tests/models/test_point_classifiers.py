@@ -2,12 +2,12 @@ import copy
 import json
 from dataclasses import asdict
 
+import oracle
 import pytest
 import torch
+from oracle import assert_near
 from torch.nn.functional import cross_entropy
 
-import oracle
-from oracle import assert_near
 from shapegraph.models import create_model
 
 every_classifier = pytest.mark.parametrize("name", ["dgcnn", "dgcnn-small", "pointnet"])

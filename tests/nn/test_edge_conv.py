@@ -1,13 +1,13 @@
 import copy
 
+import oracle
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from oracle import assert_near
 from torch import nn
 
-import oracle
-from oracle import assert_near
 from shapegraph.nn import DynamicEdgeConv, EdgeConv
 
 

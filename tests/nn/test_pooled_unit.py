@@ -1,12 +1,12 @@
 import copy
 
+import oracle
 import pytest
 import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
-
-import oracle
 from oracle import assert_near
+
 from shapegraph.nn import PooledUnit
 
 

@@ -52,8 +52,8 @@ class Preprocessing(InputKind):
         augmentation: Augmentation,
         rng: np.random.Generator,
     ) -> Batch:
-        clouds = np.stack([_random_points(shape.features, resolution, rng) for shape in shapes])
-        return (augment(clouds, augmentation, rng),)
+        clouds = [network_input(s.features, resolution, int(rng.integers(len(s.features)))) for s in shapes]
+        return (augment(np.stack(clouds), augmentation, rng),)
 
     def _arrays(self, shape: Shape) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
         return prepare(shape, self), np.empty((0, 2), np.int32)
@@ -78,12 +78,10 @@ def prepare(shape: Shape, preprocessing: Preprocessing, source: str | None = Non
         raise ShapeError(error.cause, source) from None
 
 
-def network_input(prepared: NDArray[np.float32], count: int) -> NDArray[np.float32]:
-    """The first `count` prepared points, starting over where there are too few."""
-    return prepared.take(np.arange(count) % len(prepared), axis=0)
+def network_input(prepared: NDArray[np.float32], count: int, first: int = 0) -> NDArray[np.float32]:
+    """`count` evenly spread points, starting from row `first`. Where there are too few, they repeat."""
+    if len(prepared) <= count:
+        return prepared.take(np.arange(count) % len(prepared), axis=0)
+    from shapegraph.geometry.farthest import farthest_points  # Numba is slow to import
 
-
-def _random_points(cloud: NDArray[np.float32], count: int, rng: np.random.Generator) -> NDArray[np.float32]:
-    if len(cloud) <= count:
-        return network_input(cloud, count)
-    return cloud.take(rng.choice(len(cloud), count, replace=False, shuffle=False), axis=0)
+    return prepared.take(farthest_points(prepared, count, first), axis=0)
