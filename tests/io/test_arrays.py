@@ -30,6 +30,14 @@ def test_npz_keeps_named_arrays_and_leaves_others_unread(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "faces", [[[0, 1, 2], [4, 5, 6]], [[3, 0, 1, 2], [3, 4, 5, 6]]], ids=["plain", "vtk"]
+)
+def test_npz_triangles(tmp_path, faces):
+    np.savez(tmp_path / "a.npz", verts=POINTS, tris=faces)
+    assert read(tmp_path / "a.npz").faces.tolist() == [[0, 1, 2], [4, 5, 6]]
+
+
+@pytest.mark.parametrize(
     ("arrays", "cause"),
     [
         ({"points": np.array([{"a": 1}])}, "pickled"),
@@ -37,6 +45,7 @@ def test_npz_keeps_named_arrays_and_leaves_others_unread(tmp_path):
         ({"points": np.stack([POINTS, POINTS])}, "one cloud"),
         ({"points": POINTS.astype(complex)}, "real numbers"),
         ({"points": POINTS, "labels": np.arange(5)}, "labels must have shape"),
+        ({"points": np.c_[np.arange(20), POINTS]}, "row numbers"),
         ({"a": POINTS, "b": POINTS}, "there are: a, b"),
     ],
 )

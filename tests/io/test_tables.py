@@ -24,6 +24,10 @@ PLAIN = "1.5 -2.25 10\n3.5 0.75 14\n"
         "P1 1.5 -2.25 10\nP2 3.5 0.75 14",
         f"//X Y Z\n2\n{PLAIN}",
         f"X [m] Y [m] Z [m]\n{PLAIN}",
+        "# Columns: id z y x\n7 10 -2.25 1.5\n9 14 0.75 3.5",
+        "Y1,X1,Z1\n-2.25,1.5,10\n0.75,3.5,14",
+        "Coord. Z,Coord. Y,Coord. X\n10,-2.25,1.5\n14,0.75,3.5",
+        f"# Y is up, X is right, Z is near\n{PLAIN}",
         f"Left bracket scan\n\n{PLAIN}",
         "1\n1.5 -2.25 10\n1\n3.5 0.75 14",
     ],
@@ -32,6 +36,10 @@ def test_ways_to_write_two_points(load, text):
     shape = load("txt", text)
     assert shape.points.tolist() == POINTS
     assert shape.labels is None
+
+
+def test_a_first_point_may_be_0_1_2(load):
+    assert load("csv", "0,1,2\n0,1,2.5").points.tolist() == [[0, 1, 2], [0, 1, 2.5]]
 
 
 @pytest.mark.parametrize(
@@ -45,6 +53,7 @@ def test_ways_to_write_two_points(load, text):
         ("txt", "1 2 3 255 0 51 0 0 -1", None, [1, 0, 0.2], [0, 0, -1]),
         ("pts", "1\n1 2 3 90 255 0 51", None, [1, 0, 0.2], None),
         ("csv", "Class,B,G,R,X,Y,Z,Nx,Ny,Nz\n12,51,0,255,1,2,3,1,0,0", [12], [1, 0, 0.2], [1, 0, 0]),
+        ("txt", "//X Y Z Rf Gf Bf\n1 2 3 1.0 0.0 0.2", None, [1, 0, 0.2], None),
         ("csv", "x,y,z,label\n1,2,3,chair", None, None, None),
     ],
 )
@@ -78,6 +87,13 @@ def test_further_columns(load, suffix, text, label, color, normal):
         (f"9000000000\n{PLAIN}", "the limit"),
         (f"{PLAIN}1 nan 3", "point 3 of 3 has a non-finite"),
         ("1 2\n3 4", "line 1 has 2 columns"),
+        ("0,1,2\n1.5,-2.25,10.0", "line 1 looks like column numbers"),
+        (",0,1,2\n0,1.5,-2.25,10.0", "line 1 looks like column numbers"),
+        (("0.5 " * 20 + "\n") * 3, "one point to a line"),
+        ("# Point id Y X Z\n7 1.5 2 3", "line 1 reorders x, y and z"),
+        ("x,y,z\nNA,NA,NA\n1,2,3", "line 2 has 'NA'"),
+        (f"1.5mm 2mm 3mm\n{PLAIN}", "line 1 has '1.5mm'"),
+        pytest.param(PLAIN * 150 + '"' + "a" * 200_000, "line 301 is too long", id="long"),
         ("Notes on the scans", "no rows"),
         (PLAIN.encode("utf-16"), "UTF-16"),
     ],

@@ -13,15 +13,14 @@ from numpy.typing import NDArray
 
 from shapegraph.errors import ShapeError
 from shapegraph.geometry.shape import Shape
-from shapegraph.io.columns import LABEL_NAMES, cloud_from_named, cloud_from_unnamed, unit_colors
+from shapegraph.io.columns import LABEL_NAMES, MOST_COLUMNS, cloud_from_named, cloud_from_unnamed, unit_colors
 from shapegraph.io.libraries import failures_as
 from shapegraph.io.limits import check_bytes, check_complete
 from shapegraph.io.ragged import Ragged
 
-_MOST_COLUMNS = 16
 _NAMES = {
     "points": ("points", "vertices", "verts", "xyz", "pos", "positions", "coords", "coord", "v"),
-    "faces": ("faces", "triangles", "face", "f"),
+    "faces": ("faces", "triangles", "tris", "face", "f"),
     "labels": LABEL_NAMES,
     "colors": ("colors", "colours", "color", "rgb"),
     "normals": ("normals", "normal"),
@@ -58,7 +57,9 @@ def read_npz(path: Path) -> Shape:
     if (colors := parts.get("colors")) is not None and colors.ndim == 2:
         parts["colors"] = unit_colors(colors[:, :3])
     if (faces := parts.get("faces")) is not None and faces.ndim == 2 and faces.shape[1] == 4:
-        parts["faces"] = Ragged(faces.ravel(), np.full(len(faces), 4)).triangles(cloud.points)
+        quads = Ragged(faces.ravel(), np.full(len(faces), 4))
+        # VTK puts the number of corners before each triangle.
+        parts["faces"] = faces[:, 1:] if (faces[:, 0] == 3).all() else quads.triangles(cloud.points)
     return replace(cloud, **parts)
 
 
@@ -86,8 +87,8 @@ def _cloud(array: NDArray[Any]) -> Shape:
     if array.dtype.kind not in "iuf":
         raise ShapeError(f"points must be real numbers, not {array.dtype}")
     table = array[0] if array.ndim == 3 and len(array) == 1 else array
-    if table.ndim == 2 and table.shape[1] > _MOST_COLUMNS:
+    if table.ndim == 2 and table.shape[1] > MOST_COLUMNS:
         table = table.T
-    if table.ndim != 2 or not 3 <= table.shape[1] <= _MOST_COLUMNS:
+    if table.ndim != 2 or not 3 <= table.shape[1] <= MOST_COLUMNS:
         raise ShapeError(f"the array has shape {array.shape}, but one cloud has shape (N, 3)")
     return cloud_from_unnamed(table)

@@ -14,14 +14,19 @@ COORDINATES = ("x", "y", "z")
 _NORMALS = ("nx", "ny", "nz")
 _COLORS = ("red", "green", "blue")
 LABEL_NAMES = ("label", "labels", "class", "classification", "seg", "segment", "semantic")
+MOST_COLUMNS = 16
+"""An unnamed table with more is taken to have a point in each column."""
 
+_AXIS_FORMS = ("{}", "pos{}", "position{}", "point{}", "{}coord", "{}coordinate", "coord{}", "{}pos", "{}1")
+_SURVEY_NAMES = {"x": ("easting", "east"), "y": ("northing", "north"), "z": ("elevation", "height")}
 # Where a table has two columns of one meaning, the spelling listed first wins.
 _SPELLINGS = {
-    "x": ("x", "posx", "positionx", "pointx", "xcoord", "xcoordinate", "points0", "easting", "east"),
-    "y": ("y", "posy", "positiony", "pointy", "ycoord", "ycoordinate", "points1", "northing", "north"),
-    "z": ("z", "posz", "positionz", "pointz", "zcoord", "zcoordinate", "points2", "elevation", "height"),
+    **{
+        axis: (*(form.format(axis) for form in _AXIS_FORMS), f"points{index}", *_SURVEY_NAMES[axis])
+        for index, axis in enumerate(COORDINATES)
+    },
     **{name: (name, f"normal{name[1]}") for name in _NORMALS},
-    **{name: (name, name[0], f"diffuse{name}") for name in _COLORS},
+    **{name: (name, name[0], f"diffuse{name}", f"{name[0]}f") for name in _COLORS},
     "label": LABEL_NAMES,
 }
 # A unit in brackets or after the name, CloudCompare's prefix, and punctuation.
@@ -59,6 +64,8 @@ def cloud_from_named(columns: Mapping[str, NDArray[Any]]) -> Shape:
 
 def cloud_from_unnamed(table: NDArray[Any]) -> Shape:
     """x, y and z; then normals and colours in either order; then one column of labels."""
+    if _starts_with_row_numbers(table):
+        raise ShapeError("the first column looks like row numbers; remove it, or name the columns x, y and z")
     columns = dict(zip(COORDINATES, table.T, strict=False))
     rest = table[:, 3:]
     while rest.shape[1] >= 3:
@@ -82,6 +89,13 @@ def unit_colors(colors: NDArray[Any]) -> NDArray[np.float32]:
     largest = np.nan_to_num(colors).max(initial=0)
     full = 1 if largest <= 1.001 and colors.dtype.kind == "f" else 255 if largest <= 255 else 65535
     return (colors / full).clip(0, 1).astype(np.float32)
+
+
+def _starts_with_row_numbers(table: NDArray[Any]) -> bool:
+    first = table[:, 0]
+    if min(table.shape) <= 3 or not _are_whole(first) or (first[1:] <= first[:-1]).any():
+        return False
+    return bool((np.diff(first) == 1).all() or (table[:, 1:4] % 1).any(axis=0).all())
 
 
 def _are_whole(values: NDArray[Any]) -> bool:

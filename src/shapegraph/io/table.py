@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shapegraph.errors import ShapeError
 from shapegraph.geometry.shape import Shape
-from shapegraph.io.columns import cloud_from_named, cloud_from_unnamed
+from shapegraph.io.columns import MOST_COLUMNS, cloud_from_named, cloud_from_unnamed
 from shapegraph.io.limits import check_complete
 from shapegraph.io.lines import COMMENT, Lines, decode
 from shapegraph.io.table_layout import Layout, cells, declared_count, find_layout, is_comment
@@ -26,9 +26,8 @@ def read_table(path: Path) -> Shape:
     layout = find_layout(lines)
     preamble, rows = lines.text[: layout.first_row], lines[layout.first_row :]
     if any(mark in text for mark in "#/%") or (layout.is_named and preamble):
-        repeated = {
-            line for line in preamble if declared_count(line) is None
-        }  # joined files repeat their header
+        # Joined files repeat their header.
+        repeated = {line for line in preamble if declared_count(line) is None}
         rows = rows.where([line not in repeated and not is_comment(line) for line in rows.text])
     while len(rows) > 1 and _SUMMARY.match(rows.text[-1]):
         rows = rows[:-1]
@@ -100,10 +99,8 @@ def _with_decimal_points(rows: Lines) -> Lines:
 
 def _refuse_ambiguous(table: NDArray[np.float64], layout: Layout, cloud: Shape) -> None:
     """Tables without a header whose first three columns may well not be x, y and z."""
-    first, steps = table[:, 0], np.diff(table[:, 0])
-    is_counter = table.shape[1] > 3 and len(table) > 3 and (first % 1 == 0).all() and (steps > 0).all()
-    if is_counter and ((steps == 1).all() or (table[:, 1:4] % 1).any(axis=0).all()):
-        raise ShapeError("the first column looks like row numbers; add a header line that names x, y and z")
+    if table.shape[1] > max(MOST_COLUMNS, len(table)):
+        raise ShapeError(f"{len(table)} rows of {table.shape[1]} numbers; write one point to a line")
     could_be_halves = layout.separator == "," and table.shape[1] == 6 and (table[:, 1::2] >= 0).all()
     if could_be_halves and (table % 1 == 0).all() and cloud.normals is None:
         raise ShapeError(

@@ -4,6 +4,8 @@ import csv
 import re
 from dataclasses import dataclass
 
+import numpy as np
+
 from shapegraph.errors import ShapeError
 from shapegraph.io.columns import COORDINATES, meanings
 from shapegraph.io.lines import COMMENT, Lines, is_number
@@ -12,6 +14,9 @@ from shapegraph.io.lines import COMMENT, Lines, is_number
 _SEPARATORS = (";", "|", "\t", ",", None)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 _SPACED_UNIT = re.compile(r"\s+(\(\w+\)|\[\w+\])")
+# What leads up to the names, as in "# Columns: x y z".
+_LEAD_IN = re.compile(r"^[#/% ]*([a-z ]+:\s+)?", re.IGNORECASE)
+_DAMAGED_NUMBER = re.compile(r"[-+]?\.?\d[\d.,]*[a-z]{0,2}|n/?a|null|none", re.IGNORECASE)
 _LINES_STUDIED = 200
 _LONGEST_LINE = 20_000
 
@@ -51,10 +56,9 @@ def declared_count(line: str) -> int | None:
 def find_layout(lines: Lines) -> Layout:
     top = lines.text[:_LINES_STUDIED]
     for index, line in enumerate(top):
-        if len(line) > _LONGEST_LINE or (_CONTROL.search(line) and not is_comment(line)):
-            raise lines.error(
-                index, "has a control character" if _CONTROL.search(line) else "is too long for one point"
-            )
+        if _CONTROL.search(line) and not is_comment(line):
+            raise lines.error(index, "has a control character")
+    lines.refuse(np.fromiter(map(len, lines.text), np.int64) > _LONGEST_LINE, "is too long for one point")
     bare = [
         "" if is_comment(line) or declared_count(line) is not None else COMMENT.sub("", line) for line in top
     ]
@@ -67,9 +71,16 @@ def find_layout(lines: Lines) -> Layout:
 
     for index in reversed(range(first_row)):
         names = _names(top[index], separator)
-        if _names_coordinates(names) and (len(names) == width or not is_comment(top[index])):
+        if not _names_coordinates(names):
+            continue
+        if len(names) == width or not is_comment(top[index]):
             used = {name: at for name, at in meanings(names).items() if at in numeric or name in COORDINATES}
             return Layout(separator, first_row, len(names), used, is_named=True)
+        x, y, z = map(meanings(names).__getitem__, COORDINATES)
+        if max(x, y, z) - min(x, y, z) == 2 and not x < y < z:  # side by side, so hardly prose
+            raise lines.error(index, f"reorders x, y and z, but has {len(names)} names for {width} columns")
+    if _are_column_numbers(rows, separator):
+        raise lines.error(first_row, "looks like column numbers; add a header that names x, y and z instead")
     for index in range(first_row)[-1:]:
         names = _names(bare[index], separator)
         if len(names) == width and (len(numeric) > 3 or meanings(names).keys() & {*COORDINATES, "label"}):
@@ -97,6 +108,16 @@ def _names_coordinates(names: list[str]) -> bool:
     return meanings(names).keys() >= set(COORDINATES)
 
 
+def _are_column_numbers(rows: list[str], separator: str | None) -> bool:
+    """Whether the first row is the 0,1,2 that pandas writes above unnamed columns of floats."""
+    first = [cell for cell in _filled_cells(rows[0], separator) if cell]
+    return (
+        len(rows) > 1
+        and first == [str(number) for number in range(max(3, len(first)))]
+        and all(re.search(r"[.,e]", cell) for cell in _filled_cells(rows[1], separator)[-len(first) :][:3])
+    )
+
+
 def _first_row(bare: list[str], separator: str | None) -> int:
     """Titles are passed over, but not a line that could be a damaged row."""
     candidate = None
@@ -107,15 +128,18 @@ def _first_row(bare: list[str], separator: str | None) -> int:
             candidate, after_header = None, True
         elif any(kinds) and (after_header or (all(kinds) and len(kinds) >= 3)):
             return index if candidate is None else candidate
-        elif (
-            candidate is None
-            and any(kinds)
-            and (2 * sum(kinds) + kinds[0] > len(kinds) or sum(kinds[:4]) >= 3)
-        ):
+        elif candidate is None and _could_be_row(line, separator):
             candidate = index
     if candidate is None:
         raise ShapeError("there are no rows of x, y and z numbers")
     return candidate
+
+
+def _could_be_row(line: str, separator: str | None) -> bool:
+    kinds = _numeric(line, separator)
+    if any(kinds) and (2 * sum(kinds) + kinds[0] > len(kinds) or sum(kinds[:4]) >= 3):
+        return True
+    return len(kinds) >= 3 and all(map(_DAMAGED_NUMBER.fullmatch, _filled_cells(line, separator)[:3]))
 
 
 def _filled_cells(line: str, separator: str | None) -> list[str]:
@@ -128,7 +152,7 @@ def _filled_cells(line: str, separator: str | None) -> list[str]:
 
 def _names(line: str, separator: str | None) -> list[str]:
     """A header need not be separated like its rows."""
-    line = _SPACED_UNIT.sub("", line.lstrip("#/% "))
+    line = _SPACED_UNIT.sub("", _LEAD_IN.sub("", line))
     options = [_filled_cells(line, option) for option in (separator, *_SEPARATORS)]
     return next(filter(_names_coordinates, options), options[0])
 
