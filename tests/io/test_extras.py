@@ -69,6 +69,7 @@ def test_las_keeps_digits_classes_and_colours(tmp_path, name):
     [
         PCD.format("U", "ascii") + f"nan nan nan 0 0\n1 2 3 {ORANGE} 14",
         PCD.format("F", "ascii") + f"nan nan nan 0 0\n1 2 3 {ORANGE_AS_FLOAT} 14",
+        PCD.format("F", "ascii") + f"nan nan nan 0 0\n1 2 3 {0xFF000000 | ORANGE} 14",
         PCD.format("F", "binary").encode() + struct.pack("<3f12x 3f4x2I", *[np.nan] * 3, 1, 2, 3, ORANGE, 14),
     ],
 )
@@ -76,6 +77,12 @@ def test_pcd_unpacks_colours_and_reports_missed_rays(load, caplog, content):
     shape = load("pcd", content)
     np.testing.assert_allclose(np.c_[shape.points, shape.colors, shape.labels], [[1, 2, 3, 1, 0.2, 0, 14]])
     assert "left out 1 points" in caplog.text
+
+
+def test_binary_pcd_may_end_with_padding_but_not_with_more_points(load, refusal):
+    header, point = PCD.format("U", "binary").encode(), struct.pack("<3f12x", 1, 2, 3)
+    assert len(load("pcd", header + 2 * point + bytes(4096)).points) == 2
+    assert "2 points declared, but the file holds 3" in refusal("pcd", header + 3 * point)
 
 
 @pytest.mark.parametrize(

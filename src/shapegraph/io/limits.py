@@ -34,3 +34,10 @@ def check_complete(declared: int, found: int, things: str) -> None:
     check_count(declared, things)
     if found < declared:
         raise ShapeError(f"truncated: {declared} {things} declared, {max(found, 0)} found")
+
+
+def check_only_padding(rest: bytes, declared: int, record_size: int, things: str) -> None:
+    """A count that is too low would otherwise leave part of the shape out."""
+    if len(rest) >= record_size and rest.strip(b"\0 \r\n"):
+        found = declared + len(rest) // record_size
+        raise ShapeError(f"{declared} {things} declared, but the file holds {found}")

@@ -15,7 +15,10 @@ from shapegraph.io.lines import Lines, decode
 from shapegraph.io.ragged import Ragged
 from shapegraph.io.validity import whole_numbers
 
-_CONTINUED = re.compile(r"^[ \t]*[fv][ \t](?:[^#\n]*\\[ \t]*\n)+.*", re.MULTILINE)
+# Only statements of numbers, since a path or a name may end in a backslash.
+_CONTINUED = re.compile(
+    r"^[ \t]*(?:[flp]|v[tnp]?|curv2?|surf|parm|trim|hole)[ \t](?:[^#\n]*\\[ \t]*\n)+.*", re.MULTILINE
+)
 _KEYWORD = re.compile(r"[a-z][a-z_]*|curv2")
 # A corner is vertex, vertex/texture, vertex/texture/normal or vertex//normal.
 _AFTER_VERTEX = re.compile(r"/\S*")
@@ -37,11 +40,15 @@ def read_obj(path: Path) -> Shape:
     points = vertices.columns(0, 3)
     colors = unit_colors(vertices.columns(3, 6)) if (vertices.sizes >= 6).all() else None
     if not face_lines:
+        if groups["vt"] and not (groups["p"] or groups["l"]):
+            raise ShapeError("truncated: there are texture coordinates, but no faces")
         normals = normal_lines.table(3) if len(normal_lines) == len(points) else None
         return Shape(points, colors=colors, normals=normals)
 
     polygons = _indices(face_lines, _AFTER_VERTEX, vertex_lines)
     face_lines.refuse(polygons.sizes < 3, "is truncated: a face needs three corners")
+    if face_lines.numbers[-1] > text.count("\n") and _ends_inside_corner(face_lines.text[-1]):
+        raise face_lines.error(-1, "is truncated: its last corner is incomplete")
     normals = None
     if normal_lines and all("/" in line for line in face_lines.text):
         with suppress(ShapeError):  # missing or faulty normals do not spoil the surface
@@ -52,7 +59,15 @@ def read_obj(path: Path) -> Shape:
 
 def _joined(statement: re.Match[str]) -> str:
     """One line, then empty ones so that later lines keep their numbers."""
+    if statement.end() == len(statement.string) and statement[0].rstrip().endswith("\\"):
+        raise ShapeError("truncated: the last line ends with a backslash")
     return statement[0].replace("\\", " ").replace("\n", " ") + "\n" * statement[0].count("\n")
+
+
+def _ends_inside_corner(face: str) -> bool:
+    """The corners of one face all have the same parts."""
+    *_, before, last = ([bool(part) for part in corner.split("/")] for corner in face.split())
+    return last != before
 
 
 def _indices(faces: Lines, unwanted: re.Pattern[str], targets: Lines) -> Ragged:

@@ -13,7 +13,7 @@ from shapegraph.errors import ShapeError
 from shapegraph.geometry.shape import Shape
 from shapegraph.io.columns import COORDINATES, cloud_from_named
 from shapegraph.io.libraries import failures_as, require
-from shapegraph.io.limits import check_bytes, check_complete, check_count
+from shapegraph.io.limits import check_bytes, check_complete, check_count, check_only_padding
 from shapegraph.io.lines import Lines, decode
 
 _END_OF_HEADER = re.compile(rb"[\r\n][ \t]*DATA[ \t]+(\w+)[ \t]*(\r\n|\n|\r)", re.IGNORECASE)
@@ -36,6 +36,7 @@ def read_pcd(path: Path) -> Shape:
             columns = _text_columns(Lines.of(decode(body), header.count("\n") + 1), record, count)
         case b"binary":
             check_complete(count, len(body) // record.itemsize, "points")
+            check_only_padding(body[count * record.itemsize :], count, record.itemsize, "points")
             records = np.frombuffer(body, record, count)
             columns = {name: records[name][:, 0] for name in record.names or ()}
         case b"binary_compressed":
@@ -111,9 +112,8 @@ def _with_colors(columns: Columns, record: np.dtype[Any]) -> Columns:
     if name not in columns:
         return columns
     packed = columns[name]
-    word = (
-        packed.astype(np.float32).view(np.uint32)
-        if record[name].base.kind == "f"
-        else packed.astype(np.int64)
-    )
+    word = packed.astype(np.int64)
+    # PCL's text gives the word's value in a float field. As bits, a colour is tiny, negative or NaN.
+    if record[name].base.kind == "f" and not ((word == packed) & (word >= 0) & (word < 2**32)).all():
+        word = packed.astype(np.float32).view(np.uint32).astype(np.int64)
     return columns | {color: (word >> shift).astype(np.uint8) for color, shift in _COLOR_SHIFTS.items()}

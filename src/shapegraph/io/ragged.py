@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shapegraph.errors import ShapeError
 from shapegraph.geometry.triangulate import triangulate
 from shapegraph.io.validity import check_indices, whole_numbers
 
@@ -35,4 +36,6 @@ class Ragged:
         """The faces of a mesh whose polygons are these rows."""
         corners = whole_numbers(self.values, "face indices")
         check_indices(corners, len(points))
+        if len(self.sizes) and self.sizes.max() < 3:
+            raise ShapeError("the mesh has no area: no face has three corners")
         return triangulate(points, corners, self.sizes)

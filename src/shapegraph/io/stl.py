@@ -1,5 +1,6 @@
 """STL, binary or text. Every triangle has three vertices of its own."""
 
+import codecs
 import re
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from shapegraph.errors import ShapeError
 from shapegraph.geometry.shape import Shape
-from shapegraph.io.limits import check_complete
+from shapegraph.io.limits import check_complete, check_only_padding
 from shapegraph.io.lines import Lines, decode
 from shapegraph.io.ragged import Ragged
 
@@ -19,22 +20,25 @@ _TEXT_START = re.compile(r"^\s*(solid|facet)", re.IGNORECASE | re.MULTILINE)
 def read_stl(path: Path) -> Shape:
     data = path.read_bytes()
     declared = int.from_bytes(data[80:_HEADER_SIZE], "little")
+    if len(data) == _HEADER_SIZE + declared * _FACET.itemsize:
+        return _read_binary(data, declared)
+    start = data[:512]
     # Many binary headers begin with "solid" too, but text has no zero bytes.
-    is_text = (
-        len(data) != _HEADER_SIZE + declared * _FACET.itemsize
-        and b"\0" not in data[:512]
-        and _TEXT_START.search(decode(data[:512]))
-    )
-    return _read_text(Lines.of(decode(data))) if is_text else _read_binary(data, declared)
+    if b"\0" not in start and _TEXT_START.search(decode(start)):
+        return _read_text(Lines.of(decode(data)))
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise ShapeError("the file is saved as UTF-16; save it as UTF-8")
+    if len(start) > _HEADER_SIZE and b"\0" not in start and start.isascii():
+        raise ShapeError(f"not an STL file: it is text that begins with {decode(start[:40])!r}")
+    return _read_binary(data, declared)
 
 
 def _read_binary(data: bytes, declared: int) -> Shape:
     if len(data) < _HEADER_SIZE:
         raise ShapeError("truncated: too short for an STL header")
-    found = (len(data) - _HEADER_SIZE) // _FACET.itemsize
-    check_complete(declared, found, "triangles")
-    if found > declared and data[_HEADER_SIZE + declared * _FACET.itemsize :].strip(b"\0 \r\n"):
-        raise ShapeError(f"{declared} triangles declared, but the file holds {found}")
+    check_complete(declared, (len(data) - _HEADER_SIZE) // _FACET.itemsize, "triangles")
+    rest = data[_HEADER_SIZE + declared * _FACET.itemsize :]
+    check_only_padding(rest, declared, _FACET.itemsize, "triangles")
     points = np.frombuffer(data, _FACET, declared, _HEADER_SIZE)["corners"].astype(np.float64).reshape(-1, 3)
     return Shape(points, np.arange(len(points)).reshape(-1, 3))
 
