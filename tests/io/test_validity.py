@@ -34,6 +34,7 @@ def test_one_face_with_area_is_enough_at_any_scale(points):
         (Shape([[0, 0, 0], [0, np.inf, 0]]), "point 2 of 2"),
         (Shape(CORNER, [[0, 1, 3]]), "out of range"),
         (Shape(np.outer([1, 2, 7], [0.1, 0.7, 0.3]) + 100, FACE), "no area"),
+        (Shape(np.float32(np.outer([0, 1 / 3, 1], [0.7, 0.9, 1.3])), FACE), "no area"),
         (Shape(CORNER, labels=[1, 2]), "labels must have shape"),
         (Shape(CORNER, labels=[1, 2, 2.5]), "whole numbers"),
         (Shape(CORNER, up="w"), "up axis"),

@@ -46,7 +46,7 @@ def weld(points: Points, faces: Faces) -> Mesh:
     chosen, numbers = distinct_points(points)
     faces = map_rows(_sorted_corners, chosen[numbers][faces])
     faces = faces.take(np.sort(distinct_rows(faces)[0]), axis=0)
-    spans = map_rows(lambda part: _area_vectors(points, part), faces)
+    spans = map_rows(lambda part: area_vectors(points, part), faces)
     areas = lengths(spans)
     with np.errstate(invalid="ignore"):
         mesh = Mesh(points, faces, areas, spans / areas[:, None])
@@ -82,7 +82,7 @@ def _sorted_corners(faces: Faces) -> Faces:
     return np.stack([low, a + b + c - low - high, high], axis=1)
 
 
-def _area_vectors(points: Points, faces: Faces) -> Points:
+def area_vectors(points: Points, faces: Faces) -> Points:
     """Normals as long as their triangles are large: zero for a line."""
     a, b, c = (points.take(corner, axis=0) for corner in faces.T)
     first, second = b - a, c - a

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shapegraph.errors import ShapeError
+from shapegraph.geometry.cleaning import area_vectors
+from shapegraph.geometry.scaling import near_unit_scale
 from shapegraph.geometry.shape import Axis, Shape
 
-# Corners on one line keep about this much height, relative to their coordinates, from rounding alone.
-_ROUNDING = 8 * np.finfo(np.float64).eps
 _FACES_AT_ONCE = 4096
 
 
@@ -49,7 +49,7 @@ def _checked(shape: Shape) -> Shape:
 
     faces = whole_numbers(_numbers(shape.faces, "faces", (None, 3)), "face indices")
     check_indices(faces, len(points))
-    if len(faces) and not _has_area(points, faces):
+    if len(faces) and not _any_area(points, faces):
         raise ShapeError("the mesh has no area: every face is a line or a point")
 
     def vectors(values: ArrayLike | None, name: str) -> NDArray[np.float32] | None:
@@ -81,13 +81,10 @@ def _numbers(values: ArrayLike, name: str, sizes: tuple[int | None, ...]) -> NDA
     return array
 
 
-def _has_area(points: NDArray[np.float64], faces: NDArray[np.int64]) -> bool:
+def _any_area(points: NDArray[np.float64], faces: NDArray[np.int64]) -> bool:
     """Stops at the first faces with area, so a sound mesh of any size costs the same."""
     for start, stop in pairwise([0, *range(8, len(faces), _FACES_AT_ONCE), len(faces)]):
-        corners = points[faces[start:stop]]
-        corners /= np.abs(corners).max(axis=(1, 2), keepdims=True).clip(np.finfo(np.float64).tiny)
-        sides = corners[:, 1:] - corners[:, :1]
-        doubled_area = np.abs(np.cross(sides[:, 0], sides[:, 1])).max(axis=1)
-        if (doubled_area > _ROUNDING * np.abs(sides).max(axis=(1, 2))).any():
+        corners = near_unit_scale(points[faces[start:stop].ravel()])
+        if area_vectors(corners, np.arange(len(corners)).reshape(-1, 3)).any():
             return True
     return False
