@@ -1,6 +1,6 @@
 """Time the way from file to graph beside trimesh's loading alone, then graphs of growing meshes.
 
-    python benchmarks/graphs.py ModelNet10 --every 10
+python -m benchmarks.graphs ModelNet10 --every 10
 
 Times are process CPU time on one thread.
 """
@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from reading import read_with_trimesh, seconds, terrain
 
+from benchmarks.reading import read_with_trimesh, seconds, terrain
 from shapegraph.geometry.graph import Graph, shape_graph
 from shapegraph.geometry.shape import Shape
 from shapegraph.io import read

@@ -1,6 +1,6 @@
 """Time reading beside trimesh: a folder of OFF meshes, then generated meshes of growing size.
 
-    python benchmarks/reading.py ModelNet10 --every 10
+python -m benchmarks.reading ModelNet10 --every 10
 
 Times are process CPU time on one thread.
 """
