@@ -53,5 +53,5 @@ def test_a_damaged_folder_is_refused(folder, name, content, cause):
 
 def test_without_h5py_the_error_says_what_to_install(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(ShapegraphError, match=r"shapegraph\[hdf5\]"):
+    with pytest.raises(ShapegraphError, match="pip install h5py"):
         find_samples(folder)

@@ -56,7 +56,7 @@ def _opened(path: Path) -> Iterator[Any]:
     try:
         import h5py
     except ImportError as error:
-        raise ShapegraphError(f"reading {path} needs h5py: pip install 'shapegraph[hdf5]'") from error
+        raise ShapegraphError(f"reading {path} needs the 'hdf5' extra: pip install h5py") from error
     try:
         with h5py.File(path, "r") as archive:
             yield archive
