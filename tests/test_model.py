@@ -1,12 +1,14 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from toy_data import cloud
+from toy_data import cloud, write_clouds
 
 import shapegraph as sg
 from shapegraph.data import Preprocessing
+from shapegraph.data.workers import map_in_workers
 from shapegraph.model import Provenance
 from shapegraph.models import create_model
 
@@ -34,6 +36,26 @@ def test_the_answer_is_the_same_for_any_form_order_and_company(model, tmp_path):
     assert model.predict(points) == model.predict(tmp_path / "rod.npy") == [alone]
     assert model.predict(np.stack([points, points])) == [alone, alone]
     assert sum(alone.probabilities.values()) == pytest.approx(1)
+
+
+def test_one_folder_needs_no_list_and_workers_change_no_answer(model, tmp_path, monkeypatch):
+    files = sorted(write_clouds(tmp_path / "parts", range(2)).glob("*/*"))
+    (tmp_path / "parts/z.off").write_text("OFF\n8 6 0\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("shapegraph.data.streaming._MOST_AHEAD", 4)
+    in_workers = partial(map_in_workers, workers=1, chunk_size=3)
+    monkeypatch.setattr("shapegraph.data.streaming.parallel_map", in_workers)
+    *results, (path, error) = model.predict_files("parts")
+    assert [result for _, result in results] == model.predict(files)
+    assert (path.name, error.source) == ("z.off", str(path))
+
+
+def test_a_wrong_up_is_one_error_and_not_blamed_on_each_file(model, tmp_path):
+    write_clouds(tmp_path, range(2))
+    with pytest.raises(sg.ShapegraphError, match="up must be one of"):
+        next(model.predict_files(tmp_path, up="Y"))
+    with pytest.raises(sg.ShapegraphError, match="up must be one of"):
+        sg.evaluate(tmp_path, model, up="Y")
 
 
 def test_up_turns_arrays(model):

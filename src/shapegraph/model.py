@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 from numpy.typing import ArrayLike, NDArray
 
+from shapegraph.checks import check_choice
 from shapegraph.data import (
     Batch,
     GraphPreprocessing,
@@ -21,6 +22,7 @@ from shapegraph.data import (
     Preprocessing,
     SizeScale,
     find_files,
+    prepare_files,
 )
 from shapegraph.errors import ShapeError, ShapegraphError
 from shapegraph.geometry.shape import Axis, Shape
@@ -81,25 +83,23 @@ class Model:
 
     def predict(self, shapes: Iterable[ShapeLike] | ShapeLike, *, up: Axis | None = None) -> list[Prediction]:
         """One prediction for each path, Shape or (N, 3) array. Raises ShapeError for an unusable one."""
-        self.warn_of_missing_up(up)
+        self.check_up(up)
         return [self._predict_one(shape) for shape in self._inputs(shapes, up)]
 
     def predict_files(
-        self, paths: Iterable[PathLike], *, up: Axis | None = None
+        self, paths: Iterable[PathLike] | PathLike, *, up: Axis | None = None
     ) -> Iterator[tuple[Path, Prediction | ShapeError]]:
-        """Go through files and folders one shape at a time. A damaged file yields its error."""
-        self.warn_of_missing_up(up)
-        for path in find_files([Path(path) for path in paths]):
-            try:
-                yield path, self._predict_one(self._input(path, up, str(path)))
-            except ShapeError as error:
-                yield path, error
+        """Go through files and folders, giving each result as it comes. A damaged file yields its error."""
+        self.check_up(up)
+        files = find_files([paths] if isinstance(paths, str | os.PathLike) else paths)
+        for path, shape in zip(files, prepare_files(files, self.preprocessing, up), strict=True):
+            yield path, shape if isinstance(shape, ShapeError) else self._predict_one(shape)
 
     def embed(
         self, shapes: Iterable[ShapeLike] | ShapeLike, *, up: Axis | None = None
     ) -> NDArray[np.float32]:
         """(n, D): the pooled features of each shape, from which the network's head classifies."""
-        self.warn_of_missing_up(up)
+        self.check_up(up)
         with predicting(self.network):
             batches = (self.preprocessing.batch([shape]) for shape in self._inputs(shapes, up))
             rows = [self.network.embed(*_tensors(self.network, batch)).cpu() for batch in batches]
@@ -129,8 +129,9 @@ class Model:
         }
         write_record(folder / DESCRIPTION_FILE, description)
 
-    def warn_of_missing_up(self, up: Axis | None) -> None:
+    def check_up(self, up: Axis | None) -> None:
         """A wrong up axis fails silently, and is likely when training needed the option."""
+        check_choice("up", up or "z", ("x", "y", "z"))
         if up is None and self.provenance.up not in (None, "z"):
             warn(f"the model was trained with --up {self.provenance.up}; shapes saved that way need it too")
 

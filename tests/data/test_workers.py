@@ -2,6 +2,7 @@ import math
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +16,14 @@ def test_results_keep_their_order():
 
 def test_quick_work_stays_in_this_process():
     assert list(parallel_map(lambda _: os.getpid(), range(5))) == [os.getpid()] * 5
+
+
+def test_a_slow_caller_does_not_start_workers(monkeypatch):
+    seen = []
+    monkeypatch.setattr("shapegraph.data.workers.time", SimpleNamespace(perf_counter=lambda: len(seen)))
+    for process in parallel_map(lambda _: os.getpid(), range(9)):
+        seen.append(process)
+    assert seen == [os.getpid()] * 9
 
 
 def test_a_worker_s_error_reaches_the_caller():

@@ -12,6 +12,7 @@ from shapegraph.data.sample import Sample
 from shapegraph.data.size import SizeScale
 from shapegraph.data.size_need import SizePair, classes_needing_size
 from shapegraph.data.splitting import split_validation
+from shapegraph.data.streaming import prepare_files
 
 __all__ = [
     "Augmentation",
@@ -32,6 +33,7 @@ __all__ = [
     "inspect",
     "network_input",
     "prepare",
+    "prepare_files",
     "prepare_samples",
     "split_validation",
 ]

@@ -30,10 +30,12 @@ _MOST_WORKERS = 16
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result, None, None]:
     """`map`, which moves to worker processes once the pace shows that they will repay their start."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    started = time.perf_counter()
+    elapsed = 0.0
     for done, item in enumerate(items, 1):
-        yield function(item)
-        elapsed = time.perf_counter() - started
+        started = time.perf_counter()
+        result = function(item)
+        elapsed += time.perf_counter() - started  # workers would not speed up the caller's own work
+        yield result
         pace, left = elapsed / done, len(items) - done
         workers = min(cores, left, _MOST_WORKERS)
         if workers > 1 and elapsed > _TRIAL_SECONDS and pace * left > _WORTHWHILE_SECONDS:

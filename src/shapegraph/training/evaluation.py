@@ -85,7 +85,7 @@ def evaluate(
 ) -> Evaluation:
     """Score a model, or the one in a run folder, on a data folder. Its training shapes never count."""
     model = model if isinstance(model, Model) else load(model)
-    model.warn_of_missing_up(up)
+    model.check_up(up)
     samples = find_samples(Path(data))
     test_samples = [sample for sample in samples if sample.split == "test"]
     samples = test_samples or samples
