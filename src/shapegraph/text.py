@@ -1,11 +1,19 @@
 """Wording for terminals. File and class names are the user's, and may hold any character."""
 
 import logging
+import unicodedata
+
+_JOINERS = "\u200c\u200d"
 
 
 def printable(text: object) -> str:
     """One line of plain text: control characters and undecodable bytes are spelled out as escapes."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+    return "".join(c if _is_plain(c) else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def _is_plain(character: str) -> bool:
+    # Python calls wide spaces and joiners unprintable, but Japanese and Persian names need them.
+    return character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
 
 
 def counted(count: int, noun: str) -> str:

@@ -86,7 +86,17 @@ def test_settings_survive_json():
     assert Augmentation(**json.loads(json.dumps(asdict(STILL)))) == STILL
 
 
-@pytest.mark.parametrize("setting", [{"turn": "z"}, {"stretch": (-1, 1)}, {"shift": -1}, {"jitter": np.nan}])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"turn": "z"},
+        {"stretch": (-1, 1)},
+        {"stretch": 1.2},
+        {"shift": -1},
+        {"shift": np.inf},
+        {"jitter": np.nan},
+    ],
+)
 def test_bad_settings_are_named(setting):
     with pytest.raises(ShapegraphError, match=next(iter(setting))):
         Augmentation(**setting)

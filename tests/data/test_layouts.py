@@ -26,6 +26,7 @@ def found(root):
         ("car/a.off train/b.off", "a:car:None b:train:None"),
         ("car/train/a.off train/test/b.off", "a:car:train b:train:test"),
         ("test/train/a.off train/car/b.off", "a:train:test b:car:train"),
+        ("invalid/a.off valid/b.off", "a:invalid:None b:valid:None"),
     ],
 )
 def test_layouts(tmp_path, caplog, files, expected):
@@ -43,8 +44,8 @@ def test_clutter_is_passed_over_in_silence(tmp_path, caplog):
 
 
 def test_what_may_be_a_shape_is_not_dropped_in_silence(tmp_path, caplog):
-    assert found(make(tmp_path, "nut/a.off loose.off gear/b.sldprt")) == "a:nut:None"
-    assert "loose.off" in caplog.text
+    assert found(make(tmp_path, "nut/a.off \x1bloose.off gear/b.sldprt")) == "a:nut:None"
+    assert r"\x1bloose.off" in caplog.text
     assert str(tmp_path / "gear") in caplog.text
 
 
@@ -68,6 +69,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
         ("nut/train/a.off bolt/b.off", "b.off is not"),
         ("train/nut/a.off bolt/b.off", "among class folders"),
         ("nut/a.off test/b.off", "among class folders"),
+        ("nut/a.off valid/b.off", "among class folders"),
         ("ModelNet/chair/test/a.off", "too deep"),
     ],
 )

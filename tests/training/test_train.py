@@ -93,6 +93,14 @@ def test_damaged_files_are_listed_and_the_rest_train(data, caplog):
     assert all(name in caplog.text for name in ("nan.npy", "cut.off", "the class cone"))
 
 
+def test_a_file_in_two_classes_is_named(data, caplog):
+    shutil.copy(data / "rod/rod0.npy", data / "rod/twin.npy")
+    shutil.copy(data / "ball/ball0.npy", data / "rod/misfiled.npy")
+    sg.train(data, **QUICK)
+    (message,) = caplog.messages
+    assert all(part in message for part in ("1 shape in more than one class", "ball0.npy", "misfiled.npy"))
+
+
 def test_one_class_is_refused_and_leaves_no_folder(data, tmp_path):
     shutil.rmtree(data / "rod")
     shutil.rmtree(data / "plate")

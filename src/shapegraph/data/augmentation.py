@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from shapegraph.checks import check_choice, check_number
 from shapegraph.errors import ShapegraphError
 
 Turn = Literal["none", "quarter", "upright", "any"]
@@ -27,14 +28,14 @@ class Augmentation:
     """The standard deviation of the noise on each coordinate"""
 
     def __post_init__(self) -> None:
-        # JSON gives a list.
-        object.__setattr__(self, "stretch", tuple(self.stretch))
-        if self.turn not in get_args(Turn):
-            raise ShapegraphError(f"turn must be one of {', '.join(get_args(Turn))}, not {self.turn!r}")
-        if len(self.stretch) != 2 or not 0 < self.stretch[0] <= self.stretch[1]:
-            raise ShapegraphError(f"stretch must be (low, high) with 0 < low <= high, not {self.stretch}")
-        if not (self.shift >= 0 and self.jitter >= 0):
-            raise ShapegraphError(f"shift and jitter must be 0 or more, not {self.shift} and {self.jitter}")
+        check_choice("turn", self.turn, get_args(Turn))
+        check_number("shift", self.shift)
+        check_number("jitter", self.jitter)
+        match self.stretch:
+            case (int() | float() as low, int() | float() as high) if 0 < low <= high < np.inf:
+                object.__setattr__(self, "stretch", (low, high))  # JSON gives a list
+            case other:
+                raise ShapegraphError(f"stretch must be (low, high) with 0 < low <= high, not {other!r}")
 
 
 def augment(

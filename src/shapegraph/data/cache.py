@@ -4,7 +4,6 @@ Nothing is trusted without its checksum, so an interrupted write or a damaged by
 shapes it touched. Readers need no lock, and what they have mapped never changes under them.
 """
 
-import logging
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -20,8 +19,7 @@ from platformdirs import user_cache_path
 
 from shapegraph.data.inputs import PreparedShape
 from shapegraph.errors import ShapegraphError
-
-_log = logging.getLogger(__name__)
+from shapegraph.text import warn
 
 _ENTRY = Struct("<32sQQI")  # key, first byte, length, checksum
 _HEADER = Struct("<3If")  # of a record: rows, channels, edges, log size; the two arrays follow
@@ -78,7 +76,7 @@ class ShapeCache:
         try:
             return lock.acquire(timeout=5)
         except Timeout:
-            _log.warning("Waiting for another process to finish preparing shapes in %s", self.folder)
+            warn(f"waiting for another process to finish preparing shapes in {self.folder}")
             return lock.acquire()
 
     @contextmanager

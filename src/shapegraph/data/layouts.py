@@ -1,6 +1,5 @@
 """Telling each file's class and split from where it lies in a data folder."""
 
-import logging
 import os
 import unicodedata
 from pathlib import Path
@@ -10,8 +9,7 @@ from shapegraph.data.hdf5 import archive_samples, is_archive
 from shapegraph.data.sample import Sample, Split
 from shapegraph.errors import ShapegraphError
 from shapegraph.io import is_shape_file
-
-_log = logging.getLogger(__name__)
+from shapegraph.text import counted, warn
 
 _SPLITS: dict[str, Split] = {
     "train": "train",
@@ -52,7 +50,7 @@ def find_samples(root: str | os.PathLike[str]) -> list[Sample]:
     splits_first = all(_split(folders[0]) for folders in places.values())
     samples = _splits_first(places) if splits_first else _classes_first(places)
     if loose := [file for file in shapes if file not in places]:
-        _log.warning("Left out %d file(s) in no class folder, such as %s", len(loose), loose[0])
+        warn(f"left out {counted(len(loose), 'file')} in no class folder, such as {loose[0]}")
     _warn_of_shapeless_folders(root, everything, places, depth=2 if splits_first else 1)
     return samples
 
@@ -74,12 +72,14 @@ def _splits_first(places: Places) -> list[Sample]:
 
 
 def _classes_first(places: Places) -> list[Sample]:
+    # Two split names are also likely classes: ShapeNet has trains, and parts may be valid or invalid.
+    has_invalid = any(folders[0].lower() == "invalid" for folders in places.values())
+    class_names = ("train", "valid") if has_invalid else ("train",)
     samples = []
     for file, (top, *below) in places.items():
         split = _split(below[0]) if below else None
-        # Trains are a class in ShapeNet, so that one name may stand among the classes.
-        names_vehicles = top.lower() == "train" and (split or not below)
-        if _split(top) and not names_vehicles:
+        is_class = top.lower() in class_names and (split or not below)
+        if _split(top) and not is_class:
             raise ShapegraphError(f"{file} is in a split folder that stands among class folders; {_LAYOUTS}")
         if split is None and any(map(_split, below)):
             raise ShapegraphError(f"{file} is in a split folder that lies too deep; {_LAYOUTS}")
@@ -96,4 +96,4 @@ def _warn_of_shapeless_folders(root: Path, everything: Places, shapes: Places, d
     """A class whose files are all of an unknown format must not vanish unnoticed."""
     with_files = {folders[:depth] for folders in everything.values() if len(folders) >= depth}
     for folders in sorted(with_files - {folders[:depth] for folders in shapes.values()}):
-        _log.warning("Left out %s: none of its files is in a known shape format", root.joinpath(*folders))
+        warn(f"left out {root.joinpath(*folders)}: none of its files is in a known shape format")

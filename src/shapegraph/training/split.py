@@ -1,6 +1,6 @@
 """Which shapes of a data folder are trained on and which are kept for validation. None of the test split."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,7 @@ def make_split(settings: Settings, *, progress: bool) -> Split:
     prepared = prepare_samples(samples, settings.preprocessing, up=settings.up, progress=progress)
     for _, error in prepared.failures:
         warn(f"left out {error}")
+    _warn_of_conflicts(prepared)
     # Ordered by content, so that neither file names nor the file system's order change the model.
     order = sorted(range(len(prepared)), key=lambda i: (prepared.samples[i].label, prepared.digests[i]))
     labels = [prepared.samples[i].label for i in order]
@@ -82,6 +83,18 @@ def describe_change(stored: dict[str, Any], current: dict[str, Any]) -> str | No
                 if known[entry["label"], entry["digest"]] < 0:
                     return f"{entry['name']} {change}"
     return None
+
+
+def _warn_of_conflicts(prepared: PreparedSet) -> None:
+    """Only the user can tell which class is right."""
+    names: dict[str, dict[str, str]] = defaultdict(dict)
+    for sample, digest in zip(prepared.samples, prepared.digests, strict=True):
+        names[digest][sample.label] = sample.name
+    if conflicts := [by_class for by_class in names.values() if len(by_class) > 1]:
+        warn(
+            f"found {counted(len(conflicts), 'shape')} in more than one class, such as "
+            f"{' and '.join(conflicts[0].values())}; shapegraph inspect lists them"
+        )
 
 
 def _check_classes(data: str, classes: set[str]) -> None:
