@@ -1,12 +1,17 @@
+import multiprocessing
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import oracle
 import pytest
 import torch
+from numba.core import caching
 
 from shapegraph.ops import knn
+from shapegraph.ops.cpu import launch
 
 
 @pytest.fixture
@@ -31,6 +36,32 @@ def test_forked_loader_workers_may_search_after_their_parent(clouds):
         clouds, num_workers=1, collate_fn=first_search, multiprocessing_context="fork"
     )
     assert torch.equal(torch.cat(list(loader)), oracle.nearest(clouds[:, 0], 5))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_while_another_thread_runs_a_kernel_leaves_the_child_free():
+    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(launch._launching.locked()))
+    launch._launching.acquire()
+    threading.Timer(0.2, launch._launching.release).start()
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def count_up(worker, first, end, out):
+    for i in range(first, end):
+        out[i] = i
+
+
+def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
+    def read_only(locator):
+        raise PermissionError
+
+    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", read_only)
+    out = np.zeros(3)
+    launch.Kernel(count_up)(3, out)
+    assert out.tolist() == [0, 1, 2]
 
 
 def test_a_new_process_loads_cached_kernels_and_keeps_its_thread_count(clouds):

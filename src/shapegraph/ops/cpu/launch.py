@@ -1,8 +1,10 @@
 """Compiles kernels once, caches them on disk, and runs them on as many threads as torch uses."""
 
 import hashlib
+import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -16,6 +18,11 @@ numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 # The layer that Numba falls back on without OpenMP aborts if two threads enter it.
 _launching = threading.Lock()
 _this_thread = threading.local()
+
+if hasattr(os, "register_at_fork"):  # a child would inherit the lock without the thread that holds it
+    os.register_at_fork(
+        before=_launching.acquire, after_in_parent=_launching.release, after_in_child=_launching.release
+    )
 
 _SHARED_SOURCES = ("launch.py", "norm_kernels.py", "simd.py")
 
@@ -50,7 +57,9 @@ class Kernel:
         # It also never finds a closure again, so the body goes in as a global.
         entry = FunctionType(_entry.__code__, {**globals(), "_body": helper(body)})
         entry.__qualname__ = f"{body.__name__}_{version}"
-        self._compiled = numba.njit(**_OPTIONS, parallel=True, cache=True)(entry)
+        self._compiled = numba.njit(**_OPTIONS, parallel=True)(entry)
+        with suppress(RuntimeError):  # with no writable folder, each process compiles for itself
+            self._compiled.enable_caching()
 
     def __call__(self, tasks: int, *arguments: Any) -> None:
         threads = torch.get_num_threads()
