@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from shapegraph import ops
+from shapegraph.checks import check_choice, check_whole
 from shapegraph.errors import ShapegraphError
 from shapegraph.models.size import SizeEncoder
 
@@ -27,26 +28,23 @@ class ClassifierConfig:
             value = getattr(self, field.name)
             if isinstance(value, list):  # as JSON gives it back
                 object.__setattr__(self, field.name, value := tuple(value))
-            if requirement := _unmet_requirement(field.type, value):
-                raise ShapegraphError(f"{field.name} must {requirement}, not {value!r}")
-        if not 0 <= self.dropout < 1:
+            _check_option(field.name, field.type, value)
+        if not (isinstance(self.dropout, int | float) and 0 <= self.dropout < 1):
             raise ShapegraphError(f"dropout must be at least 0 and below 1, not {self.dropout!r}")
 
 
-def _unmet_requirement(kind: object, value: object) -> str | None:
-    if (kind is int or (kind == int | None and value is not None)) and not _is_count(value):
-        return "be a whole number from 1 up"
-    if kind == tuple[int, ...] and not (isinstance(value, tuple) and value and all(map(_is_count, value))):
-        return "list whole numbers from 1 up"
-    if kind is bool and not isinstance(value, bool):
-        return "be true or false"
-    if get_origin(kind) is Literal and value not in get_args(kind):
-        return f"be one of {', '.join(get_args(kind))}"
-    return None
-
-
-def _is_count(value: object) -> bool:
-    return isinstance(value, int) and value >= 1
+def _check_option(name: str, kind: object, value: object) -> None:
+    if kind is int or (kind == int | None and value is not None):
+        check_whole(name, value, least=1)
+    elif kind == tuple[int, ...]:
+        if not (isinstance(value, tuple) and value):
+            raise ShapegraphError(f"{name} must list whole numbers of at least 1, not {value!r}")
+        for width in value:
+            check_whole(f"each of {name}", width, least=1)
+    elif kind is bool and not isinstance(value, bool):
+        raise ShapegraphError(f"{name} must be true or false, not {value!r}")
+    elif get_origin(kind) is Literal:
+        check_choice(name, value, get_args(kind))
 
 
 class Classifier(nn.Module):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from shapegraph import ops
-from shapegraph.errors import ShapegraphError
+from shapegraph.checks import check_choice
 from shapegraph.ops import Aggregation
 
 EdgeFunction = Literal["centred", "uncentred", "local", "neighbour", "point"]
@@ -32,9 +32,8 @@ class EdgeConv(nn.Module):
         negative_slope: float = 0.2,
     ) -> None:
         super().__init__()
-        for name, value, choices in (("edge", edge, EdgeFunction), ("aggregation", aggregation, Aggregation)):
-            if value not in get_args(choices):
-                raise ShapegraphError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
+        check_choice("edge", edge, get_args(EdgeFunction))
+        check_choice("aggregation", aggregation, get_args(Aggregation))
         self.edge, self.aggregation, self.negative_slope = edge, aggregation, negative_slope
         edge_channels = 2 * in_channels if edge in ("centred", "uncentred") else in_channels
         self.linear = nn.Linear(edge_channels, out_channels, bias=False)
