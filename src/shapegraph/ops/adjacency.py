@@ -22,10 +22,11 @@ class Adjacency:
 
     def __init__(self, edge_index: Tensor, vertex_count: int) -> None:
         _check_edges(edge_index, vertex_count)
+        self.is_checked = has_values(edge_index)
         edges = edge_index.long()
         loops = edges[0] == edges[1]
         # Always a copy, so that the indices stay as they were checked.
-        if has_values(edges) and not loops.any():
+        if self.is_checked and not loops.any():
             self.edge_index = edges.clone(memory_format=torch.contiguous_format)
         else:
             self.edge_index = edges[:, ~loops].contiguous()
@@ -34,8 +35,10 @@ class Adjacency:
 
     def derived(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
         """`function(self, *arguments)`, computed on first use."""
+        if not has_values(self.edge_index):  # a stand-in must not outlive its trace
+            return function(self, *arguments)
         # Autograd refuses tensors that were made in inference mode.
-        key = (function, torch.compiler.is_compiling() or torch.is_inference_mode_enabled(), *arguments)
+        key = (function, torch.is_inference_mode_enabled(), *arguments)
         if key not in self._derived:
             self._derived[key] = function(self, *arguments)
         return self._derived[key]

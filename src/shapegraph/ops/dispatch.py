@@ -55,6 +55,8 @@ def edge_conv(
     """
     _check_clouds(x, channels=neighbour_weight.shape[1])
     _check_graph(neighbours, x)
+    for weight in (neighbour_weight, centre_weight):
+        _check_weight(weight, x.shape[2], norm)
     x = _at_full_precision(x)
     return _implementation(x, norm, negative_slope).edge_conv(
         x, neighbours.long(), neighbour_weight, centre_weight, norm, negative_slope, aggregation
@@ -74,7 +76,8 @@ def propagate(x: Tensor, graph: Adjacency, self_loops: bool) -> Tensor:
             f"but there are features for {len(x)} on {x.device}"
         )
     x = _at_full_precision(x)
-    return _implementation(x).propagate(x, graph, self_loops)
+    # The kernels check no index, and a graph that was built under a compiler has not been checked.
+    return (_implementation(x) if graph.is_checked else plain).propagate(x, graph, self_loops)
 
 
 def unit(parts: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm1d, negative_slope: float) -> Tensor:
@@ -144,7 +147,8 @@ def has_fast_bfloat16() -> bool:
 def _implementation(x: Tensor, norm: nn.Module | None = None, negative_slope: float = 0.0) -> ModuleType:
     ordinary_norm = norm is None or (
         type(norm) is nn.BatchNorm1d
-        and norm.affine
+        and norm.bias is not None
+        and norm.running_mean is not None
         and norm.track_running_stats
         and norm.weight.dtype == torch.float32
     )
@@ -188,9 +192,14 @@ def _checked_parts(
     shapes = [tuple(part.shape) for part in parts]
     if not shapes or any(shape[:-1] != shapes[0][:-1] for shape in shapes):
         raise ShapegraphError(f"expected parts that differ only in their channels, not {shapes}")
-    if weight.shape != (needed := (norm.num_features, sum(shape[-1] for shape in shapes))):
-        raise ShapegraphError(f"these features and norm need a weight {needed}, not {tuple(weight.shape)}")
+    _check_weight(weight, sum(shape[-1] for shape in shapes), norm)
     return [_at_full_precision(part) for part in parts]
+
+
+def _check_weight(weight: Tensor, channels: int, norm: nn.Module) -> None:
+    needed = norm.num_features if isinstance(norm, nn.BatchNorm1d) else len(weight), channels
+    if weight.shape != needed:
+        raise ShapegraphError(f"these features and norm need a weight {needed}, not {tuple(weight.shape)}")
 
 
 def _check_graph(neighbours: Tensor, x: Tensor) -> None:

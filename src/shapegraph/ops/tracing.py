@@ -1,4 +1,4 @@
-"""Tells real tensors from the stand-ins of a compiler or an exporter."""
+"""Tells real tensors from the stand-ins of a compiler, an exporter or a `torch.func` transform."""
 
 import torch
 from torch import Tensor
@@ -6,4 +6,7 @@ from torch import Tensor
 
 def has_values(x: Tensor) -> bool:
     tracing = torch.jit.is_tracing()  # type: ignore[attr-defined]  # documented, but not in `__all__`
-    return not (torch.compiler.is_compiling() or tracing or x.is_meta)
+    if torch.compiler.is_compiling() or tracing or x.is_meta:
+        return False
+    # A transform may wrap the weights and not x, and torch has no public test for one.
+    return not torch._C._are_functorch_transforms_active()

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, from_numpy, nn
-from torch.autograd.function import once_differentiable
 
 from shapegraph.ops.cpu import edge_kernels as kernels
 from shapegraph.ops.cpu import unit_kernels
+from shapegraph.ops.cpu.derivatives import check_first_order
 from shapegraph.ops.cpu.memory import empty, rows, zeros
 from shapegraph.ops.cpu.norm import Normalisation, in_whole_vectors
 from shapegraph.ops.cpu.norm_kernels import ROWS
@@ -76,8 +76,8 @@ class _EdgeConv(torch.autograd.Function):
         return from_numpy(out.reshape(batch, points, -1))
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, out_gradient: Tensor) -> tuple[Tensor | None, ...]:
+        check_first_order()
         x, u_weight, v_weight, *saved = ctx.saved_tensors
         edges, u, v, *kept = map(rows, saved)
         batch, points, _ = x.shape

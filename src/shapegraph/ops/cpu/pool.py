@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, from_numpy, nn
-from torch.autograd.function import once_differentiable
 
 from shapegraph.errors import ShapegraphError
 from shapegraph.ops.cpu import pool_kernels as kernels
+from shapegraph.ops.cpu.derivatives import check_first_order
 from shapegraph.ops.cpu.memory import Integers, empty, rows, zeros
 from shapegraph.ops.cpu.norm import Normalisation, in_whole_vectors
 from shapegraph.ops.cpu.norm_kernels import GAIN, OFFSET, SIGN
@@ -33,8 +33,9 @@ def pooled_unit(
     bounds = np.concatenate([[0], counts.cumsum()])
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
     tensors = in_whole_vectors(weight), norm.weight, norm.bias, *(part.flatten(0, -2) for part in parts)
-    pooled = _PooledUnit.apply(bounds, norm, float(negative_slope), dtype, torch.is_grad_enabled(), *tensors)
-    return pooled[0, :, : len(weight)], pooled[1, :, : len(weight)]
+    settings = norm, float(negative_slope), dtype, torch.is_grad_enabled()
+    largest, mean = _PooledUnit.apply(bounds, *settings, *tensors)
+    return largest[:, : len(weight)].contiguous(), mean[:, : len(weight)].contiguous()
 
 
 class _PooledUnit(torch.autograd.Function):
@@ -50,7 +51,7 @@ class _PooledUnit(torch.autograd.Function):
         norm_weight: Tensor,
         norm_bias: Tensor,
         *parts: Tensor,
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
         count, channels, factor = len(parts[0]), len(weight), weight.to(dtype)
         tasks, blocks, keeps_y = channels // LANES, _blocks(count), for_backward or norm.training
         y = empty(count if keeps_y else blocks[0].stop, channels)
@@ -85,14 +86,14 @@ class _PooledUnit(torch.autograd.Function):
         ctx.save_for_backward(factor, from_numpy(y), *parts)
         ctx.normalisation, ctx.negative_slope, ctx.bounds = normalisation, negative_slope, bounds
         ctx.pooled = peaks, peak_rows, peak_slopes, slopes, moments
-        return from_numpy(np.array([largest * peak_slopes, mean], np.float32))
+        return from_numpy(largest * peak_slopes).float(), from_numpy(mean).float()
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, pooled_gradient: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *pooled_gradients: Tensor) -> tuple[Tensor | None, ...]:
+        check_first_order()
         factor, y, *parts = ctx.saved_tensors
         peaks, peak_rows, peak_slopes, slopes, moments = ctx.pooled
-        table, (of_largest, of_mean) = ctx.normalisation.table, pooled_gradient.contiguous().numpy()
+        table, (of_largest, of_mean) = ctx.normalisation.table, map(rows, pooled_gradients)
         norm_gradients = ctx.normalisation.backward(
             of_largest * peak_slopes + of_mean * slopes, of_largest * peak_slopes * peaks + of_mean * moments
         )

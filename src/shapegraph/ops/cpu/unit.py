@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, from_numpy, nn
-from torch.autograd.function import once_differentiable
 
 from shapegraph.ops.cpu import unit_kernels as kernels
+from shapegraph.ops.cpu.derivatives import check_first_order
 from shapegraph.ops.cpu.memory import empty, rows, zeros
 from shapegraph.ops.cpu.norm import Normalisation, in_whole_vectors
 from shapegraph.ops.cpu.norm_kernels import ROWS
@@ -61,8 +61,8 @@ class _Unit(torch.autograd.Function):
         return from_numpy(out)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, out_gradient: Tensor) -> tuple[Tensor | None, ...]:
+        check_first_order()
         weight, saved_y, *parts = ctx.saved_tensors
         y, gradient, activation = (
             rows(saved_y),
