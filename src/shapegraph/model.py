@@ -137,13 +137,24 @@ class Model:
 
     def logits(self, shapes: Sequence[PreparedShape], resolution: int | None = None) -> torch.Tensor:
         """(n, classes) for shapes that `preprocessing` has prepared."""
-        batch = self.preprocessing.batch(shapes, resolution)
-        size = self.sizes.standardise([shape.log_size for shape in shapes]) if self.sizes else None
-        with predicting(self.network):
-            return run_network(self.network, batch, size).cpu()
+        return self.judge(shapes, resolution)[0]
 
-    def ignores_size(self, shape: PreparedShape) -> bool:
-        return self.sizes is not None and bool(np.isnan(self.sizes.standardise(shape.log_size)))
+    def judge(
+        self, shapes: Sequence[PreparedShape], resolution: int | None = None
+    ) -> tuple[torch.Tensor, NDArray[np.bool_]]:
+        """The logits, and which shapes were judged by shape alone as their size did not suit their class."""
+        batch, sizes = self.preprocessing.batch(shapes, resolution), self.sizes
+        with predicting(self.network):
+            if sizes is None:
+                return run_network(self.network, batch, None).cpu(), np.zeros(len(shapes), bool)
+            log_sizes = [shape.log_size for shape in shapes]
+            size = sizes.standardise(log_sizes)
+            logits = run_network(self.network, batch, size)
+            is_odd = ~np.array(list(map(sizes.suits, log_sizes, logits.argmax(1).tolist())))
+            if not np.isnan(size[is_odd]).all():
+                size[is_odd] = np.nan
+                logits = run_network(self.network, batch, size)
+            return logits.cpu(), is_odd
 
     def _inputs(self, shapes: Any, up: Axis | None) -> Iterator[PreparedShape]:
         is_single = isinstance(shapes, str | os.PathLike | Shape) or getattr(shapes, "ndim", None) == 2
@@ -159,8 +170,9 @@ class Model:
         return self.preprocessing.prepare(shape, source)
 
     def _predict_one(self, shape: PreparedShape) -> Prediction:
-        probabilities = self.logits([shape])[0].double().softmax(0).tolist()
-        return Prediction(dict(zip(self.classes, probabilities, strict=True)), self.ignores_size(shape))
+        logits, size_ignored = self.judge([shape])
+        probabilities = logits[0].double().softmax(0).tolist()
+        return Prediction(dict(zip(self.classes, probabilities, strict=True)), bool(size_ignored[0]))
 
 
 def input_kind(network: Classifier) -> type[InputKind]:
@@ -224,4 +236,6 @@ def _untrained(description: dict[str, Any]) -> Model:
     )
     preprocessing = input_kind(network)(**description["preprocessing"])
     sizes = SizeScale(**description["sizes"]) if network.config.size_input else None
+    if sizes and len(sizes.by_class) not in (0, len(classes)):
+        raise ShapegraphError("its trained sizes do not match its classes")
     return Model(description["arch"], network, classes, preprocessing, provenance, sizes)

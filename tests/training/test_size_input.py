@@ -38,6 +38,17 @@ def test_size_tells_them_apart_and_other_units_are_judged_by_shape(run):
     assert plate.label == "plate" != inches.label
 
 
+def test_other_units_are_marked_where_another_class_has_such_sizes(tmp_path):
+    sides = {"block": (300, 300, 300), "pin": (1, 1, 20), "plate": (60, 60, 2)}
+    write_boxes(tmp_path / "train", range(8), sides)
+    model = sg.train(tmp_path, size="always", **QUICK | {"epochs": 60})
+    block = np.array(sides["block"])
+    millimetres, inches, metres = model.predict([box(block), box(block / 25.4), box(block / 1000)])
+    assert model.sizes.low < np.log(300 / 25.4 / 2)
+    assert (millimetres.size_ignored, inches.size_ignored, inches.label) == (False, True, "block")
+    assert inches.probabilities == pytest.approx(metres.probabilities, abs=0.01)
+
+
 def test_the_commands_mark_other_units(run, tmp_path, capsys):
     odd = write_mesh(tmp_path / "plate/inches.stl", box(np.divide(SIDES["plate"], 25.4)))
     write_mesh(tmp_path / "plate/mm.stl", box(SIDES["plate"]))
@@ -71,8 +82,16 @@ def test_a_shape_is_shown_as_either_class_of_a_pair_with_the_size_to_match():
     threads = {"M6": 6, "M8": 8, "nut": 5}
     labels = [*threads] * 200
     shapes = [PreparedShape(None, None, np.log(threads[label])) for label in labels]
-    sizes, shown = sizing.draw(shapes, labels, np.random.default_rng(0))
+    sizes, answers = sizing.draw(shapes, labels, np.random.default_rng(0))
+    shown = [label for (label,) in answers]
     known, changed = ~np.isnan(sizes), np.not_equal(labels, shown)
     assert np.exp(sizes[known]) == pytest.approx(np.array([threads[label] for label in shown])[known])
     assert (known.mean(), changed.mean()) == pytest.approx((3 / 4, 3 / 4 * 2 / 3 / 2), abs=0.06)
     assert not changed[~known].any()
+
+
+def test_a_scaled_left_bracket_is_not_taught_as_a_right_one():
+    pairs = [SizePair(f"{a}4", f"{b}6", 0.4) for a in ("left", "right") for b in ("left", "right")]
+    sizing = Sizing(SizeScale(mean=0, spread=1, low=-9, high=9), [*pairs, SizePair("left4", "left9", 0.8)])
+    _, answers = sizing.draw([PreparedShape(None, None, 0)] * 99, ["left4"] * 99, np.random.default_rng(0))
+    assert {" ".join(sorted(labels)) for labels in answers} == {"left4", "left6 right6", "left9"}

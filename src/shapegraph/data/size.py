@@ -62,23 +62,34 @@ class SizeScale:
     low: float
     """Outside `low` to `high`, a file is taken to be in other units"""
     high: float
+    by_class: tuple[tuple[float, float], ...] = ()
+    """Each class's own limits: a large part in inches may be as small as a washer in millimetres"""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "by_class", tuple((low, high) for low, high in self.by_class))  # from JSON
         if not (self.low < self.mean < self.high and self.spread > 0):
             raise ValueError("the trained sizes are inconsistent")
 
     @classmethod
     def fit(cls, log_sizes: NDArray[np.float64], targets: NDArray[np.int64]) -> Self:
-        # Without each class's extremes, so that one training file in other units widens nothing.
-        classes = [log_sizes[targets == target] for target in np.unique(targets)]
-        low = min(np.quantile(sizes, _TAIL, method="higher") for sizes in classes)
-        high = max(np.quantile(sizes, 1 - _TAIL, method="lower") for sizes in classes)
-        low, high = min(low, high) - _MARGIN, max(low, high) + _MARGIN
+        by_class = tuple(_limits(log_sizes[targets == target]) for target in np.unique(targets))
+        low, high = float(np.min(by_class)), float(np.max(by_class))
         usual = log_sizes[(low <= log_sizes) & (log_sizes <= high)]
-        return cls(float(usual.mean()), max(float(usual.std()), _LEAST_SPREAD), float(low), float(high))
+        return cls(float(usual.mean()), max(float(usual.std()), _LEAST_SPREAD), low, high, by_class)
 
     def standardise(self, log_sizes: ArrayLike) -> NDArray[np.float32]:
         """The network's size input: NaN, for unknown, where a size is far outside the trained ones."""
         sizes = np.asarray(log_sizes)
         is_usual = (self.low <= sizes) & (sizes <= self.high)
         return np.where(is_usual, (sizes - self.mean) / self.spread, np.nan).astype(np.float32)
+
+    def suits(self, log_size: float, target: int) -> bool:
+        """Whether a shape of that class could have this size in the trained units."""
+        low, high = self.by_class[target] if self.by_class else (self.low, self.high)
+        return low <= log_size <= high
+
+
+def _limits(log_sizes: NDArray[np.float64]) -> tuple[float, float]:
+    # Without the extremes, so that one training file in other units widens nothing.
+    ends = np.quantile(log_sizes, _TAIL, method="higher"), np.quantile(log_sizes, 1 - _TAIL, method="lower")
+    return float(min(ends)) - _MARGIN, float(max(ends)) + _MARGIN

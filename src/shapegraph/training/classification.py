@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch.nn.functional import cross_entropy
 
 from shapegraph.model import Model, run_network
-from shapegraph.training.metrics import accuracy, class_indices, class_mean_accuracy, confusion_matrix
+from shapegraph.training.metrics import accuracy, class_indices, class_mean_accuracy, score
 from shapegraph.training.recipe import Recipe
 from shapegraph.training.sizing import Sizing
 from shapegraph.training.split import Split
@@ -29,11 +29,14 @@ class Classification:
         model, recipe = self._model, self._recipe
         shapes = self._split.prepared.take(self._split.training[batch])
         inputs = model.preprocessing.training_batch(shapes, points, recipe.augmentation, rng)
-        size, labels = None, [model.classes[target] for target in self._targets[batch]]
+        labels = [model.classes[target] for target in self._targets[batch]]
+        size, answers = None, [[label] for label in labels]
         if self._sizing:
-            size, labels = self._sizing.draw(shapes, labels, rng)
+            size, answers = self._sizing.draw(shapes, labels, rng)
         logits = run_network(model.network, inputs, size).float()
-        targets = torch.tensor([model.classes.index(label) for label in labels])
+        # Where several classes may be right, the network's favourite among them is.
+        rows = zip(answers, logits.tolist(), strict=True)
+        targets = torch.tensor([max(map(model.classes.index, a), key=row.__getitem__) for a, row in rows])
         loss = cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing)
         return loss, {"accuracy": (logits.argmax(1) == targets).float().mean().item()}
 
@@ -41,7 +44,7 @@ class Classification:
         split = self._split
         if not len(split.validation):
             return {}
-        confusion = confusion_matrix(self._model, split.prepared, split.validation, points)
+        confusion, _ = score(self._model, split.prepared, split.validation, points)
         return {"accuracy": accuracy(confusion), "class_accuracy": class_mean_accuracy(confusion)}
 
 

@@ -105,8 +105,8 @@ def evaluate(
             f"nothing to score: every {'test ' if test_samples else ''}shape in {data} {cause}"
         )
     scored = np.flatnonzero(is_scored)
-    confusion = metrics.confusion_matrix(model, prepared, scored)
-    size_ignored = tuple(prepared.samples[i].name for i in scored if model.ignores_size(prepared.shapes[i]))
+    confusion, is_odd = metrics.score(model, prepared, scored)
+    size_ignored = tuple(prepared.samples[index].name for index in scored[is_odd])
     seen = tuple(prepared.samples[index].name for index in np.flatnonzero(~is_scored))
     return Evaluation(split, model.classes, confusion, seen, damaged, dict(unknown), size_ignored)
 

@@ -9,17 +9,18 @@ from shapegraph.model import Model
 _BATCH_SIZE = 16
 
 
-def confusion_matrix(
+def score(
     model: Model, prepared: PreparedSet, indices: NDArray[np.int64], resolution: int | None = None
-) -> NDArray[np.int64]:
-    """(classes, classes): how often the row's class was taken for the column's."""
+) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """How often each row's class was taken for each column's, and which shapes' sizes were ignored."""
     targets = class_indices(prepared, indices, model.classes)
     confusion = np.zeros((len(model.classes), len(model.classes)), np.int64)
+    size_ignored = np.zeros(len(indices), bool)
     for start in range(0, len(indices), _BATCH_SIZE):
         batch = slice(start, start + _BATCH_SIZE)
-        logits = model.logits(prepared.take(indices[batch]), resolution)
+        logits, size_ignored[batch] = model.judge(prepared.take(indices[batch]), resolution)
         np.add.at(confusion, (targets[batch], logits.argmax(1).numpy()), 1)
-    return confusion
+    return confusion, size_ignored
 
 
 def class_indices(

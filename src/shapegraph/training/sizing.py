@@ -13,6 +13,8 @@ from shapegraph.training.split import Split
 
 _HIDDEN_SHARE = 0.25
 """So that the network also learns to judge by shape alone."""
+_SAME_RATIO = 0.3
+"""Two log ratios that differ by less than this share lead to the same size."""
 
 
 @dataclass(frozen=True)
@@ -35,23 +37,32 @@ class Sizing:
 
     def draw(
         self, shapes: list[PreparedShape], labels: list[str], rng: np.random.Generator
-    ) -> tuple[NDArray[np.float32], list[str]]:
-        """The size inputs and labels of a training batch.
+    ) -> tuple[NDArray[np.float32], list[list[str]]]:
+        """The size inputs of a training batch, and for each shape the classes that may be right.
 
         An M6 bolt scaled up is an M8. Showing it as both keeps the network from learning a few bolts by
         heart, which is easier than learning their sizes.
         """
         sizes = self.scale.standardise([shape.log_size for shape in shapes])
         sizes[rng.random(len(sizes)) < _HIDDEN_SHARE] = np.nan
-        labels = labels.copy()
+        answers = [[label] for label in labels]
         for index in np.flatnonzero(~np.isnan(sizes)):
-            label = labels[index]
-            choices = [(label, 0.0)]
-            choices += [(second, ratio) for first, second, ratio in self.pairs if first == label]
-            choices += [(first, -ratio) for first, second, ratio in self.pairs if second == label]
-            labels[index], log_ratio = choices[rng.integers(len(choices))]
-            sizes[index] += log_ratio / self.scale.spread
-        return sizes, labels
+            ratios = self._ratios(labels[index])
+            chosen = list(ratios)[rng.integers(len(ratios))]
+            sizes[index] += ratios[chosen] / self.scale.spread
+            # Size parts a small left bracket from the large right one too, but cannot say which it becomes.
+            answers[index] = [chosen] + [
+                label
+                for label, ratio in ratios.items()
+                if abs(ratio - ratios[chosen]) < _SAME_RATIO * abs(ratios[chosen])
+                and label not in self._ratios(chosen)
+            ]
+        return sizes, answers
+
+    def _ratios(self, label: str) -> dict[str, float]:
+        """The log size ratio from a class to itself, and to each class that it is paired with."""
+        ratios = {label: 0.0} | {second: ratio for first, second, ratio in self.pairs if first == label}
+        return ratios | {first: -ratio for first, second, ratio in self.pairs if second == label}
 
 
 def decide_size(option: Size, split: Split) -> Sizing | None:
