@@ -123,3 +123,10 @@ def test_a_damaged_or_missing_file_is_named(model, tmp_path, name):
     path.unlink()
     with pytest.raises(sg.ShapegraphError, match=name):
         sg.load(tmp_path)
+
+
+def test_a_model_is_a_folder(model, tmp_path):
+    model.save(tmp_path)
+    for name, cause in (("model.json", "is a file"), ("typo", "does not exist")):
+        with pytest.raises(sg.ShapegraphError, match=f"{name} {cause}"):
+            sg.load(tmp_path / name)

@@ -209,6 +209,9 @@ def predicting(network: torch.nn.Module) -> Iterator[None]:
 def load(folder: PathLike) -> Model:
     """Read the model that `train` or `Model.save` wrote. No code from the folder is run."""
     description_path, weights_path = Path(folder, DESCRIPTION_FILE), Path(folder, WEIGHTS_FILE)
+    if not Path(folder).is_dir():
+        cause = "is a file" if Path(folder).exists() else "does not exist"
+        raise ShapegraphError(f"{folder} {cause}, and a model is the folder that train wrote")
     if not description_path.is_file():
         raise ShapegraphError(f"{folder} holds no finished model: there is no {DESCRIPTION_FILE} in it")
     description = read_record(description_path)

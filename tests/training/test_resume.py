@@ -130,3 +130,22 @@ def test_a_folder_in_use_is_refused(data, out):
         pytest.raises(sg.ShapegraphError, match="another process"),
     ):
         sg.train(data, out=out, overwrite=True, **QUICK)
+
+
+def test_the_new_place_of_moved_data_is_remembered(data, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "_fit", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            sg.train(data, out=tmp_path / "run", **QUICK)
+        with pytest.raises(KeyboardInterrupt):
+            sg.train(data.rename(tmp_path / "moved"), out=tmp_path / "run", resume=True)
+    assert sg.train(out=tmp_path / "run", resume=True).classes == ("ball", "plate", "rod")
+
+
+def test_a_run_may_lie_in_the_data_but_not_hide_a_class(data):
+    before = contents(data / "rod")
+    with pytest.raises(sg.ShapegraphError, match="holds shapes of the data set"):
+        sg.train(data, out=data / "rod", overwrite=True, **QUICK)
+    assert contents(data / "rod") == before
+    for _ in range(2):
+        assert len(sg.train(data, out=data / "run", overwrite=True, **QUICK).classes) == 3

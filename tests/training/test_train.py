@@ -140,3 +140,8 @@ def test_divergence_is_an_error_and_not_a_model(data, tmp_path, epochs):
     with pytest.raises(sg.ShapegraphError, match="diverged"):
         sg.train(data, out=tmp_path / "run", learning_rate=1e30, **QUICK | {"epochs": epochs})
     assert not (tmp_path / "run/model.json").exists()
+
+
+def test_too_few_points_are_blamed_on_k(data):
+    with pytest.raises(sg.ShapegraphError, match="at least k, which is 9, not 8"):
+        sg.train(data, points=8, k=9)

@@ -103,6 +103,7 @@ def train(
                 print(printable(sizing.announcement), file=sys.stderr)
         else:
             folder.check_same_data(split)
+        folder.follow_data(settings)
         if not folder.is_finished:
             _fit(settings, split, folder, progress).save(folder.path, overwrite=True)
         folder.drop_checkpoint()

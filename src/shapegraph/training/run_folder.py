@@ -16,7 +16,9 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
+from shapegraph.data.files import walk
 from shapegraph.errors import ShapegraphError
+from shapegraph.io import is_shape_file
 from shapegraph.model import WEIGHTS_FILE
 from shapegraph.storage import (
     DESCRIPTION_FILE,
@@ -80,6 +82,10 @@ class RunFolder:
     @contextmanager
     def proposing(self, settings: Settings) -> Iterator[None]:
         """Record a new run while its data is read. Withdraw it if it cannot start."""
+        # Runs inside a data folder are passed over, and so would be any shapes beside them.
+        is_in_data = Path(settings.data).resolve() in self.path.resolve().parents
+        if is_in_data and not self.holds_run and any(map(is_shape_file, walk(self.path))):
+            raise ShapegraphError(f"{self.path} holds shapes of the data set: the run needs another folder")
         write_record(self.path / PENDING_FILE, asdict(settings))
         try:
             yield
@@ -95,6 +101,11 @@ class RunFolder:
             (self.path / name).unlink(missing_ok=True)
         write_record(self.path / _SPLIT, {"sizes": sizing and asdict(sizing), **split.to_json()})
         (self.path / PENDING_FILE).replace(self.path / SETTINGS_FILE)
+
+    def follow_data(self, settings: Settings) -> None:
+        """Keep the data's new place, so that the next resume need not be told again."""
+        if not self.is_finished and settings.data != self.settings().data:
+            write_record(self.path / SETTINGS_FILE, asdict(settings))
 
     def settings(self) -> Settings:
         path = self.path / (PENDING_FILE if self.is_pending else SETTINGS_FILE)

@@ -70,7 +70,9 @@ class Settings:
             preprocessing = GraphPreprocessing(**for_input, inputs=network["inputs"])
         else:
             points = for_input.get("points", Preprocessing.points)
-            check_whole("points", points, network.get("k", 1))
+            check_whole("points", points, 2)
+            if points < network.get("k", 1):
+                raise ShapegraphError(f"points must be at least k, which is {network['k']}, not {points}")
             preprocessing = Preprocessing(points, stored_points=2 * points)
         return cls(**from_recipe | own, network=network, preprocessing=preprocessing)
 
