@@ -100,3 +100,13 @@ def test_further_columns(load, suffix, text, label, color, normal):
 )
 def test_faults_are_named(refusal, text, cause):
     assert cause in refusal("xyz", text)
+
+
+def test_intensity_before_colours_is_not_taken_for_colours_and_labels(load):
+    table = np.c_[
+        np.linspace(0.5, 9, 600).reshape(200, 3), np.random.default_rng(0).integers(256, size=(200, 4))
+    ]
+    shape = load("txt", "\n".join(" ".join(map(str, row)) for row in table))
+    assert np.array_equal(shape.points, table[:, :3])
+    assert shape.colors is None
+    assert shape.labels is None

@@ -59,7 +59,7 @@ def _add_train_options(parser: ArgumentParser) -> None:
     add("--k", metavar="N", type=int, help="the neighbours a point in a kNN graph (default: the network's)")
 
     add = parser.add_argument_group("dgcnn, dgcnn-small and pointnet").add_argument
-    add("--points", metavar="N", type=int, help="the points a shape (default: 1024)")
+    add("--points", metavar="N", type=int, help="the points a shape (default: the recipe's, mostly 1024)")
     add("--fixed-graph", dest="dynamic", action="store_const", const=False, help="find neighbours only once")
     add("--edge", metavar="NAME", help="centred (default), uncentred, local, neighbour or point")
 

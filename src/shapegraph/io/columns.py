@@ -16,6 +16,7 @@ _COLORS = ("red", "green", "blue")
 LABEL_NAMES = ("label", "labels", "class", "classification", "seg", "segment", "semantic")
 MOST_COLUMNS = 16
 """An unnamed table with more is taken to have a point in each column."""
+_MOST_LABELS_AFTER_COLORS = 64
 
 _AXIS_FORMS = ("{}", "pos{}", "position{}", "point{}", "{}coord", "{}coordinate", "coord{}", "{}pos", "{}1")
 _SURVEY_NAMES = {"x": ("easting", "east"), "y": ("northing", "north"), "z": ("elevation", "height")}
@@ -79,7 +80,10 @@ def cloud_from_unnamed(table: NDArray[Any]) -> Shape:
         rest = rest[:, 3:]
     if rest.shape[1] == 1 and _are_whole(rest) and (rest >= -1).all():
         opaque_alpha = "red" in columns and (rest == 255).all()
-        if not opaque_alpha:
+        if "red" in columns and _are_colors(rest) and len(np.unique(rest)) > _MOST_LABELS_AFTER_COLORS:
+            # As likely intensity and then the colours, so which three are the colours is not known.
+            columns = {name: column for name, column in columns.items() if name not in _COLORS}
+        elif not opaque_alpha:
             columns["label"] = rest[:, 0]
     return cloud_from_named(columns)
 

@@ -92,7 +92,7 @@ class CADGCN(Classifier):
                 f"not {tuple(features.shape)}"
             )
         graphs = PackedGraphs(features, Adjacency(edge_index, len(features)), sizes)
-        if len(sizes) > 1 and features.is_cpu and self._is_predicting():
+        if len(sizes) > 1 and features.is_cpu and self._goes_one_by_one():
             return torch.cat([self._encode(graph) for graph in graphs.unpack()])
         return self._encode(graphs)
 

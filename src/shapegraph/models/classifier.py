@@ -59,6 +59,8 @@ class Classifier(nn.Module):
     def __init__(self, config: ClassifierConfig) -> None:
         super().__init__()
         self.config = config
+        self.predicts_one_by_one = True
+        """Keeps a shape's logits bit-identical in any batch. Small shapes go faster without it."""
 
     def _add_head(self, in_channels: int, negative_slope: float) -> None:
         config, self.head = self.config, nn.Sequential()
@@ -89,10 +91,12 @@ class Classifier(nn.Module):
         return x
 
     def _over_batch(self, function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
-        return ops.independently(function, *batches) if self._is_predicting() else function(*batches)
+        return ops.independently(function, *batches) if self._goes_one_by_one() else function(*batches)
 
-    def _is_predicting(self) -> bool:
-        return not (torch.is_grad_enabled() or any(module.training for module in self.modules()))
+    def _goes_one_by_one(self) -> bool:
+        if not self.predicts_one_by_one or torch.is_grad_enabled():
+            return False
+        return not any(module.training for module in self.modules())
 
 
 class CloudClassifier(Classifier):

@@ -13,7 +13,7 @@ from shapegraph.models.pointnet import PointNet, PointNetConfig
 ARCHITECTURES: dict[str, tuple[Callable[[Any], Classifier], ClassifierConfig]] = {
     "dgcnn-small": (
         DGCNN,
-        DGCNNConfig(blocks=(32, 32, 64, 128), embedding=256, hidden=(256, 128), dropout=0.3, k=16),
+        DGCNNConfig(blocks=(32, 48, 96), embedding=384, hidden=(256, 128), dropout=0.2, k=12),
     ),
     "dgcnn": (DGCNN, DGCNNConfig()),
     "pointnet": (PointNet, PointNetConfig()),

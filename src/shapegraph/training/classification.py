@@ -16,6 +16,7 @@ class Classification:
     def __init__(self, model: Model, split: Split, recipe: Recipe, sizing: Sizing | None) -> None:
         self._sizing = sizing
         self._model = model
+        model.network.predicts_one_by_one = False  # validation's batches never change
         self._split = split
         self._recipe = recipe
         self._targets = class_indices(split.prepared, split.training, split.classes)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from shapegraph.checks import check_choice, check_number, check_whole
-from shapegraph.data import Augmentation
+from shapegraph.data import Augmentation, Preprocessing
 from shapegraph.errors import ShapegraphError
 
 
@@ -28,6 +28,8 @@ class Recipe:
     epochs: int = 60
     step_limits: tuple[int, int] | None = (400, 10_000)
     """Epochs are added or dropped to keep the steps in this range. None: exactly `epochs`"""
+    points: int = Preprocessing.points
+    """Of each shape, for the finished network. Not for graphs"""
     point_stages: tuple[tuple[int, float], ...] = ((256, 0.5), (512, 0.3))
     """(points, share of the epochs) for the first stages; the other epochs, and graphs, use all points"""
     label_smoothing: float = 0.1
@@ -75,12 +77,14 @@ RECIPES = {
     "default": Recipe(),
     # ModelNet's shapes face along the axes, and its classes hold their own mirror images.
     "fast": Recipe(
-        epochs=23,
+        learning_rate=0.008,
+        epochs=50,
         step_limits=None,
-        point_stages=((256, 0.61), (512, 0.26)),
+        points=512,
+        point_stages=((256, 0.7),),
         label_smoothing=0.2,
         class_balance=0,
-        augmentation=Augmentation(turn="quarter", mirror=True, stretch=(0.8, 1.25), shift=0.05, jitter=0),
+        augmentation=Augmentation(turn="quarter", mirror=True, stretch=(0.85, 1.15)),
     ),
     # Wang et al. 2019, as their published PyTorch code trains.
     "paper": Recipe(

@@ -62,7 +62,7 @@ def train(
         recipe: "default", "fast", "paper" or a `Recipe`.
         epochs, batch_size, learning_rate: These override the recipe.
         pose: "any" turns the training shapes every way; "upright" (the default) keeps their up axis.
-        points: How many points of a shape the network sees; 1,024 by default.
+        points: How many points of a shape the network sees; the recipe's by default.
         k, dynamic, edge: Options of DGCNN, as for `create_model`.
         graph, vertices, remesh, k: How cad-gcn's graphs are made, as for `GraphPreprocessing`.
         order, inputs: Options of cad-gcn, as for `create_model`.

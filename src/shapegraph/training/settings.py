@@ -69,7 +69,7 @@ class Settings:
         if kind is GraphPreprocessing:
             preprocessing = GraphPreprocessing(**for_input, inputs=network["inputs"])
         else:
-            points = for_input.get("points", Preprocessing.points)
+            points = for_input.get("points", recipe.points)
             check_whole("points", points, 2)
             if points < network.get("k", 1):
                 raise ShapegraphError(f"points must be at least k, which is {network['k']}, not {points}")
