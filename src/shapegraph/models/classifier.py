@@ -91,7 +91,9 @@ class Classifier(nn.Module):
         return x
 
     def _over_batch(self, function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
-        return ops.independently(function, *batches) if self._goes_one_by_one() else function(*batches)
+        if len(batches[0]) > 1 and self._goes_one_by_one():
+            return ops.independently(function, *batches)
+        return function(*batches)
 
     def _goes_one_by_one(self) -> bool:
         if not self.predicts_one_by_one or torch.is_grad_enabled():

@@ -21,7 +21,8 @@ def knn(x: Tensor, k: int) -> Tensor:
     x = x.to(torch.promote_types(x.dtype, torch.float32))
     # Scaling by a power of two is exact, and keeps the squares in range.
     largest = x.abs().amax(dim=(1, 2), keepdim=True).clamp(min=torch.finfo(x.dtype).tiny)
-    check_finite(largest)
+    if has_values(x) and not largest.isfinite().all():
+        raise not_finite()
     x = x * torch.exp2(-largest.log2().floor())
     everyone = torch.arange(points, device=x.device)
     tiles = []
@@ -32,10 +33,8 @@ def knn(x: Tensor, k: int) -> Tensor:
     return torch.cat(tiles, dim=1)
 
 
-def check_finite(summary: Tensor) -> None:
-    """Given any sums or maxima that cover all of a search's input."""
-    if has_values(summary) and not summary.isfinite().all():
-        raise ShapegraphError("cannot find neighbours among points with NaN or infinite values")
+def not_finite() -> ShapegraphError:
+    return ShapegraphError("cannot find neighbours among points with NaN or infinite values")
 
 
 def _smallest(values: Tensor, k: int) -> Tensor:

@@ -24,7 +24,7 @@ if hasattr(os, "register_at_fork"):  # a child would inherit the lock without th
         before=_launching.acquire, after_in_parent=_launching.release, after_in_child=_launching.release
     )
 
-_SHARED_SOURCES = ("launch.py", "norm_kernels.py", "simd.py")
+_SHARED_SOURCES = ("launch.py", "norm_kernels.py", "score_kernels.py", "simd.py")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 

@@ -11,11 +11,16 @@ from torch import Tensor
 
 from shapegraph.ops.cpu import search_kernels as kernels
 from shapegraph.ops.cpu.launch import worker_count
-from shapegraph.ops.cpu.memory import empty
+from shapegraph.ops.cpu.memory import Floats, empty
+from shapegraph.ops.cpu.score_kernels import TILE, pack
 from shapegraph.ops.cpu.search_tree import search_by_tree
 from shapegraph.ops.cpu.simd import LANES
-from shapegraph.ops.plain import check_finite
+from shapegraph.ops.plain import not_finite
 
+_SAMPLED_POINTS = 32
+_LARGEST_SAFE_NORM = 1e30
+_LEAST_CHANNELS_TO_MIRROR = 24
+_MOST_MIRRORED_PANELS = 64
 _MOST_CHANNELS_FOR_TREE = 4
 _LEAST_POINTS_FOR_TREE = 25_000
 
@@ -23,32 +28,43 @@ _LEAST_POINTS_FOR_TREE = 25_000
 def knn(x: Tensor, k: int) -> Tensor:
     clouds = x.contiguous().numpy()
     batch, points, channels = clouds.shape
-    padded = _round_up(points, math.lcm(LANES, kernels.TILE))
-
-    centres = np.zeros((batch, channels))
-    tiles = empty(batch, padded // kernels.TILE, channels + 1, kernels.TILE)
-    kernels.pack(batch, clouds, centres, tiles)
-    check_finite(torch.from_numpy(centres))
-
+    tiles = _tiles(clouds)
     result = empty(batch, points, k, dtype=np.int64)
     suits_tree = channels <= _MOST_CHANNELS_FOR_TREE and points >= _LEAST_POINTS_FOR_TREE
     if suits_tree and all(map(search_by_tree, clouds, result)):
         return torch.from_numpy(result)
 
     tasks = batch * _round_up(points, LANES) // LANES
-    kernels.search(tasks, clouds, tiles, *_scratch(worker_count(tasks), padded, channels, k), result)
+    kernels.search(
+        tasks, clouds, tiles, *_scratch(worker_count(tasks), tiles.shape[1] * TILE, channels, k), result
+    )
     return torch.from_numpy(result)
+
+
+def _tiles(clouds: Floats) -> Floats:
+    batch, points, channels = clouds.shape
+    tiles = empty(batch, _round_up(points, math.lcm(LANES, TILE)) // TILE, channels + 1, TILE)
+    tasks = batch * tiles.shape[1]
+    # A sample sets the scale, unless it misses a point so far out that the scores would overflow.
+    for stride in (max(1, points // _SAMPLED_POINTS), 1):
+        totals = np.zeros(worker_count(tasks))
+        pack(tasks, clouds, stride, np.empty((len(totals), channels + LANES)), tiles, totals)
+        if totals.sum() < _LARGEST_SAFE_NORM:
+            return tiles
+    raise not_finite()
 
 
 @lru_cache(maxsize=8)
 def _scratch(workers: int, padded: int, channels: int, k: int) -> tuple[NDArray[Any], ...]:
     # With four groups a neighbour, few neighbours share one, and the bound lets few other points through.
-    groups = min(padded, _round_up(4 * k, kernels.TILE))
+    groups = min(padded, _round_up(4 * k, TILE))
     capacity = 2 * k + LANES
+    mirrored = min(padded // LANES, _MOST_MIRRORED_PANELS) if channels >= _LEAST_CHANNELS_TO_MIRROR else 1
     return (
         empty(workers, channels + 1, LANES),
         empty(workers, padded, LANES),
         empty(workers, groups, LANES),
+        empty(workers, mirrored, mirrored, LANES, LANES),
         empty(workers, 3, capacity, LANES),
         empty(workers, 3, capacity * LANES, dtype=np.int64),
         empty(workers, padded + LANES, dtype=np.int64),

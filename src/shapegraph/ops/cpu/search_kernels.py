@@ -1,15 +1,14 @@
 """Exact neighbour search: a fast float32 score sifts, and float64 distances settle what it cannot.
 
-The score of point j for query i is `|x_j|^2 / 2 - x_i . x_j`, which orders points as distance does. One
-task takes LANES queries, one in each lane, so that selecting needs no branch and no work across lanes.
+A task is a panel of LANES queries, one in each lane, so that selecting needs no branch and no work across
+lanes. `score_kernels` gives the scores.
 """
-
-import math
 
 import numpy as np
 
 from shapegraph.ops.cpu.launch import Kernel, helper, reassociating_helper
 from shapegraph.ops.cpu.memory import Doubles, Floats, Integers
+from shapegraph.ops.cpu.score_kernels import score_panel
 from shapegraph.ops.cpu.simd import (
     LANES,
     Pointer,
@@ -20,51 +19,14 @@ from shapegraph.ops.cpu.simd import (
     keep_loops_rolled,
     lowest_bit,
     maximum,
-    minimum,
     splat,
     vectors,
     where,
 )
 
-TILE = 6
-"""Points scored at once: their sums fill 12 of AVX2's 16 registers."""
-
 _BISECTIONS = 7
 _UNIT_ROUNDOFF = 2.0**-24
 _UNDERFLOW = 1e-30
-
-
-@Kernel
-def pack(worker: int, first: int, end: int, x: Floats, centres: Doubles, tiles: Floats) -> None:
-    """Centre each cloud, scale it to about 1, and lay it out as tiles (B, tiles, C + 1, TILE).
-
-    A tile's last row is its points' `|x|^2 / 2`, which is infinite for the points that only pad.
-    """
-    for cloud in range(first, end):
-        _pack_cloud(x[cloud], centres[cloud], tiles[cloud])
-
-
-@reassociating_helper
-def _pack_cloud(x: Floats, centre: Doubles, tiles: Floats) -> None:
-    points, channels = x.shape
-    for i in range(points):
-        for c in range(channels):
-            centre[c] += x[i, c]
-    spread = 0.0
-    for c in range(channels):
-        centre[c] /= points
-    for i in range(points):
-        for c in range(channels):
-            spread += (x[i, c] - centre[c]) * (x[i, c] - centre[c])
-    scale = math.sqrt(points / spread) if spread > 0 else 1.0
-    for i in range(len(tiles) * TILE):
-        tile, place, source = items(tiles[i // TILE]), i % TILE, x[min(i, points - 1)]
-        norm = 0.0
-        for c in range(channels):
-            value = (source[c] - centre[c]) * scale
-            tile[c * TILE + place] = np.float32(value)
-            norm += value * value
-        tile[channels * TILE + place] = np.float32(norm / 2 if i < points else np.inf)
 
 
 @Kernel
@@ -77,6 +39,7 @@ def search(
     all_queries: Floats,
     all_scores: Floats,
     all_minima: Floats,
+    all_mirrors: Floats,
     all_lists: Floats,
     all_members: Integers,
     all_hits: Integers,
@@ -91,17 +54,20 @@ def search(
     counts, hits, exact = items(all_members[worker, 2]), items(all_hits[worker]), items(all_exact[worker])
     _, points, channels = x.shape
     k, panels = result.shape[2], (points + LANES - 1) // LANES
-    # Two scores further apart than doubt * (score + |x_i|^2) are in their true order: see docs/method.md.
-    doubt = np.float32(11 * (channels + 5) * _UNIT_ROUNDOFF)
+    # Two scores further apart than doubt * (score + |x_i|^2 / 2) are in their true order: see docs/method.md.
+    doubt = np.float32(11 * (channels + 6) * _UNIT_ROUNDOFF)
 
     for task in range(first, end):
         cloud, start = task // panels, task % panels * LANES
         lanes = min(LANES, points - start)
-        _score(tiles[cloud], start, queries, scores, minima)
+        # This worker's panels of the cloud share scores, in groups of as many as the mirror holds.
+        panel, mirror = task % panels, all_mirrors[worker]
+        earlier = min(task - first, panel) % len(mirror)
+        later = min(len(mirror) - earlier, end - task, panels - panel) - 1
+        score_panel(tiles[cloud], panel, earlier, later, mirror, queries, scores, minima)
 
-        least = vectors(queries)[channels]  # a query's score for itself
-        bound = _bound_kth_smallest(minima, k, least)
-        bound += fma(splat(doubt), bound - least - least, splat(_UNDERFLOW))
+        bound = _bound_kth_smallest(minima, k)
+        bound += fma(splat(doubt), bound + vectors(queries)[channels], splat(_UNDERFLOW))
         vectors(minima)[0] = bound
         for lane in range(lanes):
             items(scores)[(start + lane) * LANES + lane] = np.float32(-np.inf)
@@ -113,8 +79,8 @@ def search(
                 for slot in range(lane, count * LANES, LANES):
                     rank = np.int32(items(ranks)[slot])
                     ordered[rank], order[rank] = items(listed)[slot], members[slot]
-                norm = np.float32(-2) * queries[channels, lane]
-                _settle(x[cloud], i, ordered, order, count, doubt, norm, nearest, k, exact)
+                slack = doubt * queries[channels, lane] + np.float32(_UNDERFLOW)
+                _settle(x[cloud], i, ordered, order, count, doubt, slack, nearest, k, exact)
             else:  # the list overflowed: too many points are too close to call
                 filled = 0
                 for j in range(points):
@@ -123,42 +89,11 @@ def search(
 
 
 @helper
-def _score(tiles: Floats, start: int, queries: Floats, scores: Floats, minima: Floats) -> None:
-    """Score every point for the queries from `start`, and take the minimum of every len(minima)-th score."""
-    keep_loops_rolled()
-    channels = tiles.shape[1] - 1
-    for lane in range(LANES):
-        tile, place = items(tiles[(start + lane) // TILE]), (start + lane) % TILE
-        for c in range(channels + 1):
-            items(queries)[c * LANES + lane] = -tile[c * TILE + place]
-    query, score, least = vectors(queries), vectors(scores), vectors(minima)
-    for g in range(len(minima)):
-        least[g] = splat(np.inf)
-    g = 0
-    for t in range(len(tiles)):
-        p, at, j = items(tiles[t]), channels * TILE, t * TILE
-        s0, s1, s2 = splat(p[at]), splat(p[at + 1]), splat(p[at + 2])
-        s3, s4, s5 = splat(p[at + 3]), splat(p[at + 4]), splat(p[at + 5])
-        for c in range(channels):
-            q, at = query[c], c * TILE
-            s0, s1, s2 = fma(splat(p[at]), q, s0), fma(splat(p[at + 1]), q, s1), fma(splat(p[at + 2]), q, s2)
-            s3, s4 = fma(splat(p[at + 3]), q, s3), fma(splat(p[at + 4]), q, s4)
-            s5 = fma(splat(p[at + 5]), q, s5)
-        score[j], least[g] = s0, minimum(s0, least[g])
-        score[j + 1], least[g + 1] = s1, minimum(s1, least[g + 1])
-        score[j + 2], least[g + 2] = s2, minimum(s2, least[g + 2])
-        score[j + 3], least[g + 3] = s3, minimum(s3, least[g + 3])
-        score[j + 4], least[g + 4] = s4, minimum(s4, least[g + 4])
-        score[j + 5], least[g + 5] = s5, minimum(s5, least[g + 5])
-        g = g + TILE if g + TILE < len(minima) else 0
-
-
-@helper
-def _bound_kth_smallest(minima: Floats, k: int, low: Vector) -> Vector:
+def _bound_kth_smallest(minima: Floats, k: int) -> Vector:
     """A score that at least k of the minima, and so at least k points, do not exceed."""
     keep_loops_rolled()
     least, one, zero = vectors(minima), splat(1), splat(0)
-    high = least[0]
+    low, high = zero, least[0]
     for g in range(k):
         high = maximum(high, least[g])
     for _ in range(_BISECTIONS):
@@ -234,14 +169,14 @@ def _settle(
     order: Pointer,
     count: int,
     doubt: float,
-    norm: float,
+    slack: float,
     nearest: Pointer,
     k: int,
     exact: Pointer,
 ) -> None:
     """Copy `order` to `nearest`, sorting each run of scores too close to call by exact distance."""
     keep_loops_rolled()
-    place, slack = 0, doubt * norm + np.float32(_UNDERFLOW)
+    place = 0
     while place < k:
         end = place + 1
         while end < count and ordered[end] - ordered[end - 1] <= doubt * ordered[end] + slack:

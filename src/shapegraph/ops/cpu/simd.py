@@ -5,6 +5,7 @@ portable vector instructions, so a vector becomes one AVX-512, two AVX2 or four 
 take `+ - *` and comparisons; a comparison gives a mask for `where` or `bits`. No index is checked.
 """
 
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -170,6 +171,36 @@ def items(typing: Any, array: Any) -> Any:
 def vectors(typing: Any, array: Any) -> Any:
     """An array from `memory.empty`, of rows of LANES floats, as something to index for whole rows."""
     return _pointer(array, _VECTOR)
+
+
+@intrinsic
+def transpose(typing: Any, source: Any, target: Any) -> Any:
+    """Write the LANES x LANES floats that start at `source` to those that start at `target`, transposed."""
+    side = 4  # every instruction set has shuffles for this, and registers to spare
+    quad, lane = ir.VectorType(ir.FloatType(), side), ir.IntType(32)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source_data, target_data = (
+            builder.bitcast(context.make_array(kind)(context, builder, value).data, quad.as_pointer())
+            for kind, value in zip(signature.args, values, strict=True)
+        )
+
+        def at(data: Any, row: int, column: int) -> Any:
+            return builder.gep(data, [lane((row * LANES + column) // side)])
+
+        for top, left in itertools.product(range(0, LANES, side), repeat=2):
+            rows = [builder.load(at(source_data, top + i, left), align=4) for i in range(side)]
+            for _ in range(2):  # interleaving rows i and i + 2, twice, transposes
+                rows = [
+                    builder.shuffle_vector(rows[i], rows[i + 2], ir.VectorType(lane, side)(picks))
+                    for i in range(2)
+                    for picks in ([0, 4, 1, 5], [2, 6, 3, 7])
+                ]
+            for i, row in enumerate(rows):
+                builder.store(row, at(target_data, left + i, top), align=4)
+        return context.get_dummy_value()
+
+    return types.void(source, target), emit
 
 
 @intrinsic

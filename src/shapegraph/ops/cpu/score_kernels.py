@@ -1,0 +1,129 @@
+"""Half the squared distances between points, as a float32 matrix product in tiles that fit the registers."""
+
+import math
+
+import numpy as np
+
+from shapegraph.ops.cpu.launch import Kernel, helper, reassociating_helper
+from shapegraph.ops.cpu.memory import Doubles, Floats
+from shapegraph.ops.cpu.simd import LANES, fma, items, keep_loops_rolled, minimum, splat, transpose, vectors
+
+TILE = 6
+"""Points scored at once: their sums fill 12 of AVX2's 16 registers."""
+
+
+@Kernel
+def pack(
+    worker: int,
+    first: int,
+    end: int,
+    x: Floats,
+    stride: int,
+    centres: Doubles,
+    tiles: Floats,
+    totals: Doubles,
+) -> None:
+    """Lay clouds out as tiles (B, tiles, C + 1, TILE), centred and scaled to suit every `stride`-th point.
+
+    A task is a tile. Its last row is its points' `|x|^2 / 2`, which is infinite for those that only pad.
+    The real ones are added to the worker's entry of `totals`.
+    """
+    count = tiles.shape[1]
+    for cloud in range(first // count, (end + count - 1) // count):
+        scale = _centre_and_scale(x[cloud], stride, centres[worker])
+        start, stop = max(first - cloud * count, 0) * TILE, min(end - cloud * count, count) * TILE
+        totals[worker] += _pack_points(x[cloud], start, stop, centres[worker], scale, tiles[cloud])
+
+
+@helper
+def _centre_and_scale(x: Floats, stride: int, centre: Doubles) -> float:
+    keep_loops_rolled()
+    count, spread = (len(x) + stride - 1) // stride, 0.0
+    for c in range(x.shape[1]):
+        total = square = 0.0
+        for i in range(count):
+            offset = np.float64(x[i * stride, c]) - x[0, c]
+            total, square = total + offset, square + offset * offset
+        centre[c] = x[0, c] + total / count
+        spread += square
+    return math.sqrt(count / spread) if spread > 0 else 1.0
+
+
+@reassociating_helper
+def _pack_points(x: Floats, start: int, stop: int, centre: Doubles, scale: float, tiles: Floats) -> float:
+    points, channels = x.shape
+    total = 0.0
+    for i in range(start, stop):
+        tile, place, source = items(tiles[i // TILE]), i % TILE, x[min(i, points - 1)]
+        norm = 0.0
+        for c in range(channels):
+            value = (source[c] - centre[c]) * scale
+            tile[c * TILE + place] = np.float32(value)
+            norm += value * value
+        tile[channels * TILE + place] = np.float32(norm / 2 if i < points else np.inf)
+        total += norm / 2
+    return total
+
+
+@helper
+def score_panel(
+    tiles: Floats,
+    panel: int,
+    earlier: int,
+    later: int,
+    mirror: Floats,
+    queries: Floats,
+    scores: Floats,
+    minima: Floats,
+) -> None:
+    """Score every point for a panel's queries, and take the minimum of every len(minima)-th score.
+
+    Scores are symmetric. So those for the points of the `earlier` panels just before this one are taken from
+    the `mirror` (panels, panels, LANES, LANES), and those for the `later` ones just after it are left there.
+    """
+    keep_loops_rolled()
+    channels, start = tiles.shape[1] - 1, panel * LANES
+    for lane in range(LANES):
+        tile, place = items(tiles[(start + lane) // TILE]), (start + lane) % TILE
+        for c in range(channels):
+            items(queries)[c * LANES + lane] = -tile[c * TILE + place]
+        queries[channels, lane] = tile[channels * TILE + place]
+    for g in range(len(minima)):
+        vectors(minima)[g] = splat(np.inf)
+
+    known_from = start - earlier * LANES
+    g = known_from % len(minima)
+    for row in range(earlier * LANES):
+        vectors(scores)[known_from + row] = known = vectors(mirror[earlier])[row]
+        vectors(minima)[g] = minimum(known, vectors(minima)[g])
+        g = g + 1 if g + 1 < len(minima) else 0
+    skipped = (known_from + TILE - 1) // TILE
+    _score_tiles(tiles, np.int64(0), skipped, queries, scores, minima)
+    _score_tiles(tiles, max(skipped, start // TILE), len(tiles), queries, scores, minima)
+    for other in range(1, later + 1):
+        transpose(scores[start + other * LANES], mirror[earlier + other, earlier])
+
+
+@helper
+def _score_tiles(
+    tiles: Floats, first: int, end: int, queries: Floats, scores: Floats, minima: Floats
+) -> None:
+    keep_loops_rolled()
+    query, score, least, channels = vectors(queries), vectors(scores), vectors(minima), len(queries) - 1
+    g = first * TILE % len(minima)
+    for t in range(first, end):
+        p, q, at, j = items(tiles[t]), query[channels], channels * TILE, t * TILE
+        s0, s1, s2 = splat(p[at]) + q, splat(p[at + 1]) + q, splat(p[at + 2]) + q
+        s3, s4, s5 = splat(p[at + 3]) + q, splat(p[at + 4]) + q, splat(p[at + 5]) + q
+        for c in range(channels):
+            q, at = query[c], c * TILE
+            s0, s1, s2 = fma(splat(p[at]), q, s0), fma(splat(p[at + 1]), q, s1), fma(splat(p[at + 2]), q, s2)
+            s3, s4 = fma(splat(p[at + 3]), q, s3), fma(splat(p[at + 4]), q, s4)
+            s5 = fma(splat(p[at + 5]), q, s5)
+        score[j], least[g] = s0, minimum(s0, least[g])
+        score[j + 1], least[g + 1] = s1, minimum(s1, least[g + 1])
+        score[j + 2], least[g + 2] = s2, minimum(s2, least[g + 2])
+        score[j + 3], least[g + 3] = s3, minimum(s3, least[g + 3])
+        score[j + 4], least[g + 4] = s4, minimum(s4, least[g + 4])
+        score[j + 5], least[g + 5] = s5, minimum(s5, least[g + 5])
+        g = g + TILE if g + TILE < len(minima) else 0
