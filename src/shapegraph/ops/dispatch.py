@@ -1,6 +1,8 @@
 """Checks each operation's arguments and picks its implementation: fused kernels or the plain definition."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
 from types import ModuleType
 
 import torch
@@ -155,10 +157,13 @@ def _implementation(x: Tensor, norm: nn.Module | None = None, negative_slope: fl
     # The kernels take the maximum before the activation, which therefore must not decrease.
     monotone = negative_slope >= 0
     if x.is_cpu and x.dtype == torch.float32 and x.numel() and ordinary_norm and monotone and has_values(x):
-        from shapegraph.ops import cpu  # Numba is slow to import
-
-        return cpu
+        return _cpu()
     return plain
+
+
+@cache
+def _cpu() -> ModuleType:
+    return import_module("shapegraph.ops.cpu")  # late, since Numba is slow to import
 
 
 def _at_full_precision(x: Tensor) -> Tensor:

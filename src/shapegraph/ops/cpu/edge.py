@@ -60,7 +60,7 @@ class _EdgeConv(torch.autograd.Function):
         tasks = -(-len(u) // ROWS)
         peaks = empty(*shape) if by_max and for_backward else out
         if by_max or normalisation.from_batch:
-            sums, squares = zeros(2, tasks, shape[1])
+            sums, squares = zeros(2, tasks if normalisation.from_batch else 0, shape[1])
             kernels.gather_peaks(tasks, *graph, peaks, sums, squares)
             if normalisation.from_batch:
                 normalisation.observe(sums, squares)
@@ -71,8 +71,9 @@ class _EdgeConv(torch.autograd.Function):
             kept = [empty(*shape), empty(*shape)]
             kernels.gather_sums(tasks, *graph, negative_slope, out, *kept)
 
-        ctx.save_for_backward(x, u_weight, v_weight, neighbours, *map(from_numpy, (u, v, *kept)))
-        ctx.normalisation, ctx.negative_slope, ctx.by_max = normalisation, negative_slope, by_max
+        if for_backward:
+            ctx.save_for_backward(x, u_weight, v_weight, neighbours, *map(from_numpy, (u, v, *kept)))
+            ctx.normalisation, ctx.negative_slope, ctx.by_max = normalisation, negative_slope, by_max
         return from_numpy(out.reshape(batch, points, -1))
 
     @staticmethod

@@ -35,7 +35,7 @@ def gather_peaks(
     sums: Floats,
     squares: Floats,
 ) -> None:
-    """Each point's largest t, and each task's sums of t and t^2."""
+    """Each point's largest t and, unless those arrays are empty, each task's sums of t and t^2."""
     keep_loops_rolled()
     for i in range(first * ROWS, min(end * ROWS, len(u))):
         origin, edges = i - i % points, neighbours[i]
@@ -46,8 +46,9 @@ def gather_peaks(
                 t = fma(load(u, origin + edges[slot], c), sign, centre)
                 peak, total, square = maximum(peak, t), total + t, fma(t, t, square)
             store(peaks, i, c, where(total == total, peak, total))  # a maximum alone would drop NaN
-            add_to(sums, i // ROWS, c, total)
-            add_to(squares, i // ROWS, c, square)
+            if len(sums):
+                add_to(sums, i // ROWS, c, total)
+                add_to(squares, i // ROWS, c, square)
 
 
 @Kernel

@@ -16,7 +16,7 @@ Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _CACHE_LINE = 64
-_LEAST_RECYCLED_BYTES = 1 << 17
+_LEAST_RECYCLED_BYTES = 1 << 19
 
 
 class _Lease:
@@ -30,7 +30,7 @@ class _Lease:
         size = math.prod(shape) * dtype.itemsize + _CACHE_LINE
         size += -size % (1 << (size.bit_length() - 4))  # so that nearly equal sizes share blocks
         self.block = self._take(size)
-        address = self.block.ctypes.data
+        address = _address(self.block)
         data = (address + -address % _CACHE_LINE, False)
         self.__array_interface__ = {"version": 3, "shape": shape, "typestr": dtype.str, "data": data}
 
@@ -43,12 +43,19 @@ class _Lease:
     def __del__(self) -> None:
         if hasattr(self, "block"):  # not if memory ran out
             self.idle[id(self.block)] = self.block
-        room = self.most_idle_bytes
-        for key, block in reversed(self.idle.copy().items()):
+        room, idle = self.most_idle_bytes, self.idle.copy()
+        if sum(map(len, idle.values())) <= room:
+            return
+        for key, block in reversed(idle.items()):
             if block.size <= room:
                 room -= block.size
             else:
                 self.idle.pop(key, None)
+
+
+def _address(array: NDArray[Any]) -> int:
+    """A faster `array.ctypes.data`."""
+    return addressof(c_char.from_buffer(array.data))
 
 
 def empty(*shape: int, dtype: type[np.generic] = np.float32) -> NDArray[Any]:
@@ -57,7 +64,7 @@ def empty(*shape: int, dtype: type[np.generic] = np.float32) -> NDArray[Any]:
     if count * item.itemsize >= _LEAST_RECYCLED_BYTES:
         return np.asarray(_Lease(tuple(map(int, shape)), item))
     block = np.empty(count + _CACHE_LINE, item)
-    return np.ndarray(shape, item, block, -addressof(c_char.from_buffer(block.data)) % _CACHE_LINE)
+    return np.ndarray(shape, item, block, -_address(block) % _CACHE_LINE)
 
 
 def zeros(*shape: int, dtype: type[np.generic] = np.float32) -> NDArray[Any]:
