@@ -78,7 +78,7 @@ RECIPES = {
     # ModelNet's shapes face along the axes, and its classes hold their own mirror images.
     "fast": Recipe(
         learning_rate=0.008,
-        epochs=50,
+        epochs=56,
         step_limits=None,
         points=512,
         point_stages=((256, 0.7),),
@@ -103,13 +103,13 @@ RECIPES = {
 
 GRAPH_RECIPES = {
     "default": Recipe(point_stages=()),
+    # ModelNet10's shapes all face the same way.
     "fast": Recipe(
-        epochs=30,
+        epochs=40,
         step_limits=None,
         point_stages=(),
         label_smoothing=0.2,
-        class_balance=0,
-        augmentation=Augmentation(turn="quarter", mirror=True, stretch=(0.8, 1.25), shift=0.05),
+        augmentation=Augmentation(turn="none", stretch=(0.9, 1.1)),
     ),
     # Li and Han 2020 train with Adam and an exponential decay. We do not have their numbers: these are ours.
     "paper": Recipe(
@@ -126,3 +126,15 @@ GRAPH_RECIPES = {
         augmentation=Augmentation(turn="none"),
     ),
 }
+
+GRAPH_RECIPE_OPTIONS: dict[str, dict[str, Any]] = {
+    "fast": {"vertices": 512, "order": 2, "blocks": (32, 48, 64), "embedding": 256},
+    "paper": {
+        "remesh": "decimate",
+        "inputs": "points",
+        "root_weight": False,
+        "embedding": None,
+        "pooling": "max",
+    },
+}
+"""The graphs and the network that go with a recipe, unless other options are given."""

@@ -10,7 +10,7 @@ from shapegraph.geometry.shape import Axis
 from shapegraph.model import input_kind
 from shapegraph.models import create_model
 from shapegraph.ops import has_fast_bfloat16
-from shapegraph.training.recipe import GRAPH_RECIPES, RECIPES, Recipe, with_tuples
+from shapegraph.training.recipe import GRAPH_RECIPE_OPTIONS, GRAPH_RECIPES, RECIPES, Recipe, with_tuples
 
 Pose = Literal["upright", "any"]
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -20,13 +20,6 @@ _DEFAULT_ARCH = "dgcnn-small"
 _INPUT_OPTIONS = {"points": ("points",), "graphs": ("graph", "vertices", "remesh", "k")}
 _DECIDED_BY_DATA = ("num_classes", "size_input")
 _RECIPES = {"points": RECIPES, "graphs": GRAPH_RECIPES}
-_AS_IN_THE_GRAPH_PAPER: dict[str, Any] = {
-    "remesh": "decimate",
-    "inputs": "points",
-    "root_weight": False,
-    "embedding": None,
-    "pooling": "max",
-}
 
 
 @dataclass(frozen=True)
@@ -55,8 +48,9 @@ class Settings:
         kind = input_kind(create_model(arch))
         options = _resolved({"arch": arch, "recipe": "default", "precision": "auto", **options}, kind.kind)
         recipe = options["recipe"]
-        if kind is GraphPreprocessing and recipe == GRAPH_RECIPES["paper"]:
-            options = _AS_IN_THE_GRAPH_PAPER | options
+        for name, defaults in GRAPH_RECIPE_OPTIONS.items():
+            if kind is GraphPreprocessing and recipe == GRAPH_RECIPES[name]:
+                options = defaults | options
         from_recipe: dict[str, Any] = {
             "batch_size": recipe.batch_size,
             "learning_rate": recipe.learning_rate,
