@@ -239,6 +239,6 @@ def _untrained(description: dict[str, Any]) -> Model:
     )
     preprocessing = input_kind(network)(**description["preprocessing"])
     sizes = SizeScale(**description["sizes"]) if network.config.size_input else None
-    if sizes and len(sizes.by_class) not in (0, len(classes)):
+    if sizes and len(sizes.by_class) != len(classes):
         raise ShapegraphError("its trained sizes do not match its classes")
     return Model(description["arch"], network, classes, preprocessing, provenance, sizes)

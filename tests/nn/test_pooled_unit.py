@@ -3,11 +3,12 @@ import copy
 import oracle
 import pytest
 import torch
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 from oracle import assert_near
 
 from shapegraph.nn import PooledUnit
+from shapegraph.ops.cpu import pooled_unit
 
 
 def compare(layer, parts, tolerance=2e-5, autocast=False):
@@ -37,7 +38,6 @@ def compare(layer, parts, tolerance=2e-5, autocast=False):
     negative_slope=st.sampled_from([0, 0.2]),
     seed=st.integers(0, 2**16),
 )
-@example(batch=3, points=1501, widths=[3, 5], channels=33, negative_slope=0.2, seed=0)  # clouds span blocks
 def test_matches_the_oracle(dtype, training, batch, points, widths, channels, negative_slope, seed):
     torch.manual_seed(seed)
     layer = oracle.unsettle_norms(PooledUnit(sum(widths), channels, negative_slope=negative_slope))
@@ -46,12 +46,15 @@ def test_matches_the_oracle(dtype, training, batch, points, widths, channels, ne
 
 
 @pytest.mark.parametrize("training", [True, False])
-def test_without_gradients_over_several_blocks(training):
+def test_clouds_that_span_blocks(monkeypatch, training):
+    monkeypatch.setattr(pooled_unit, "_LEAST_ROWS", 200)
+    monkeypatch.setattr(pooled_unit, "_VALUES_IN_CACHE", 0)
     torch.manual_seed(0)
-    layer, x = oracle.unsettle_norms(PooledUnit(4, 20)).train(training), torch.randn(2, 2500, 4)
+    layer, x = oracle.unsettle_norms(PooledUnit(4, 20)).train(training), torch.randn(3, 333, 4)
     expected = oracle.pooled_unit(copy.deepcopy(layer).double(), x.double())
     with torch.no_grad():
         assert_near(torch.stack(layer(x)), torch.stack(expected))
+    compare(layer, [x])
 
 
 def test_repeated_points_get_the_gradient_of_a_maximum_once():

@@ -21,7 +21,7 @@ from shapegraph.nn import PooledUnit
     slope=st.sampled_from([0, 0.2]),
     training=st.booleans(),
 )
-@example(seed=0, vertices=9000, widths=[3, 16], channels=16, slope=0.2, training=True)
+@example(seed=0, vertices=17_500, widths=[3, 16], channels=16, slope=0.2, training=True)
 def test_the_fused_unit_matches_the_oracle(seed, vertices, widths, channels, slope, training):
     torch.manual_seed(seed)
     layer = oracle.unsettle_norms(PooledUnit(sum(widths), channels, negative_slope=slope)).train(training)

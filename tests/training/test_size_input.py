@@ -78,7 +78,7 @@ def test_the_test_split_has_no_say(tmp_path):
 
 
 def test_a_shape_is_shown_as_either_class_of_a_pair_with_the_size_to_match():
-    sizing = Sizing(SizeScale(mean=0, spread=1, low=-9, high=9), [SizePair("M6", "M8", np.log(8 / 6))])
+    sizing = Sizing(SizeScale(0, 1, -9, 9, by_class=()), [SizePair("M6", "M8", np.log(8 / 6))])
     threads = {"M6": 6, "M8": 8, "nut": 5}
     labels = [*threads] * 200
     shapes = [PreparedShape(None, None, np.log(threads[label])) for label in labels]
@@ -92,6 +92,6 @@ def test_a_shape_is_shown_as_either_class_of_a_pair_with_the_size_to_match():
 
 def test_a_scaled_left_bracket_is_not_taught_as_a_right_one():
     pairs = [SizePair(f"{a}4", f"{b}6", 0.4) for a in ("left", "right") for b in ("left", "right")]
-    sizing = Sizing(SizeScale(mean=0, spread=1, low=-9, high=9), [*pairs, SizePair("left4", "left9", 0.8)])
+    sizing = Sizing(SizeScale(0, 1, -9, 9, by_class=()), [*pairs, SizePair("left4", "left9", 0.8)])
     _, answers = sizing.draw([PreparedShape(None, None, 0)] * 99, ["left4"] * 99, np.random.default_rng(0))
     assert {" ".join(sorted(labels)) for labels in answers} == {"left4", "left6 right6", "left9"}

@@ -62,7 +62,7 @@ class SizeScale:
     low: float
     """Outside `low` to `high`, a file is taken to be in other units"""
     high: float
-    by_class: tuple[tuple[float, float], ...] = ()
+    by_class: tuple[tuple[float, float], ...]
     """Each class's own limits: a large part in inches may be as small as a washer in millimetres"""
 
     def __post_init__(self) -> None:
@@ -85,7 +85,7 @@ class SizeScale:
 
     def suits(self, log_size: float, target: int) -> bool:
         """Whether a shape of that class could have this size in the trained units."""
-        low, high = self.by_class[target] if self.by_class else (self.low, self.high)
+        low, high = self.by_class[target]
         return low <= log_size <= high
 
 

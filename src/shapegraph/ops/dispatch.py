@@ -98,7 +98,7 @@ def pool(x: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     """The maximum and the mean, (B, C) each, of packed x (V, C); `sizes` (B,) counts each shape's rows."""
     _check_vertices(x)
     check_sizes(sizes, len(x))
-    return plain.pool(x, sizes)
+    return _implementation(x).pool(x, sizes.long().cpu())
 
 
 def pooled_unit(

@@ -10,7 +10,7 @@ from shapegraph.ops.cpu import unit_kernels
 from shapegraph.ops.cpu.derivatives import check_first_order
 from shapegraph.ops.cpu.memory import empty, rows, zeros
 from shapegraph.ops.cpu.norm import Normalisation, in_whole_vectors
-from shapegraph.ops.cpu.norm_kernels import ROWS
+from shapegraph.ops.cpu.norm_kernels import row_tasks
 from shapegraph.ops.cpu.products import multiply
 from shapegraph.ops.cpu.simd import LANES
 from shapegraph.ops.plain import Aggregation
@@ -57,7 +57,7 @@ class _EdgeConv(torch.autograd.Function):
 
         normalisation = Normalisation(norm, edges.size, u, v)
         graph = (u, v, edges, points, normalisation.table)
-        tasks = -(-len(u) // ROWS)
+        tasks = row_tasks(len(u))
         peaks = empty(*shape) if by_max and for_backward else out
         if by_max or normalisation.from_batch:
             sums, squares = zeros(2, tasks if normalisation.from_batch else 0, shape[1])
@@ -85,7 +85,7 @@ class _EdgeConv(torch.autograd.Function):
         gradient, table, channels = rows(out_gradient), ctx.normalisation.table, u.shape[1]
 
         if ctx.by_max:
-            peaks, tasks = kept[0], -(-len(u) // ROWS)
+            peaks, tasks = kept[0], row_tasks(len(u))
             sums, products = zeros(2, tasks, channels)
             activation = ctx.normalisation.table_for_t(), ctx.negative_slope
             unit_kernels.reduce_gradient(tasks, peaks, gradient, *activation, sums, products)

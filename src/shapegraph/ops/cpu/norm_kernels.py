@@ -16,6 +16,13 @@ SIGN, SHIFT, GAIN, OFFSET, SHARED, SHARED_SLOPE = range(6)
 ROWS = 128
 """Rows in a task, and so in a float32 partial sum."""
 
+RUN = 8
+"""Rows summed in registers: few enough for the prefetcher to follow them all."""
+
+
+def row_tasks(rows: int) -> int:
+    return -(-rows // ROWS)
+
 
 @helper
 def shifted(values: Floats, row: int, c: int, table: Floats) -> Vector:

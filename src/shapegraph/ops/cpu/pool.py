@@ -1,124 +1,60 @@
-"""The wide layer and its pooling on the CPU: matrix products, and `pool_kernels` for all the rest."""
+"""The maximum and the mean of packed shapes on the CPU: `pool_kernels` with no norm and no activation."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, from_numpy, nn
+import torch.nn.functional as F
+from torch import Tensor, from_numpy
 
 from shapegraph.errors import ShapegraphError
 from shapegraph.ops.cpu import pool_kernels as kernels
 from shapegraph.ops.cpu.derivatives import check_first_order
-from shapegraph.ops.cpu.memory import Integers, empty, rows, zeros
-from shapegraph.ops.cpu.norm import Normalisation, in_whole_vectors
-from shapegraph.ops.cpu.norm_kernels import GAIN, OFFSET, SIGN
-from shapegraph.ops.cpu.products import multiply
+from shapegraph.ops.cpu.memory import Doubles, Floats, Integers, empty, rows, zeros
+from shapegraph.ops.cpu.norm_kernels import SIGN
 from shapegraph.ops.cpu.simd import LANES
 
-_ROWS_IN_CACHE = 2048
 _MOST_POINTS = 1 << 24  # a peak's row is kept as a float32
 
 
-def pooled_unit(
-    parts: Sequence[Tensor],
-    weight: Tensor,
-    norm: nn.BatchNorm1d,
-    negative_slope: float,
-    sizes: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    counts = np.full(len(parts[0]), parts[0].shape[1]) if sizes is None else sizes.numpy()
+def pool(x: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+    channels = x.shape[1]
+    largest, mean = _Pool.apply(F.pad(x, (0, -channels % LANES)) if channels % LANES else x, sizes.numpy())
+    return largest[:, :channels], mean[:, :channels]
+
+
+def row_bounds(counts: Integers) -> Integers:
     if counts.max() > _MOST_POINTS:
         raise ShapegraphError(f"a shape may have at most {_MOST_POINTS:,} points here, not {counts.max():,}")
-    bounds = np.concatenate([[0], counts.cumsum()])
-    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
-    tensors = in_whole_vectors(weight), norm.weight, norm.bias, *(part.flatten(0, -2) for part in parts)
-    settings = norm, float(negative_slope), dtype, torch.is_grad_enabled()
-    largest, mean = _PooledUnit.apply(bounds, *settings, *tensors)
-    return largest[:, : len(weight)].contiguous(), mean[:, : len(weight)].contiguous()
+    return np.concatenate([[0], counts.cumsum()])
 
 
-class _PooledUnit(torch.autograd.Function):
+def accumulators(shapes: int, channels: int) -> tuple[Floats, Floats, Doubles, Doubles]:
+    """What the `pool` kernel updates, before it has seen any row."""
+    peaks, peak_rows = zeros(2, shapes, channels)
+    slopes, moments = zeros(2, shapes, channels, dtype=np.float64)
+    peaks[:] = -np.inf
+    return peaks, peak_rows, slopes, moments
+
+
+class _Pool(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        bounds: Integers,
-        norm: nn.BatchNorm1d,
-        negative_slope: float,
-        dtype: torch.dtype,
-        for_backward: bool,
-        weight: Tensor,
-        norm_weight: Tensor,
-        norm_bias: Tensor,
-        *parts: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        count, channels, factor = len(parts[0]), len(weight), weight.to(dtype)
-        tasks, blocks, keeps_y = channels // LANES, _blocks(count), for_backward or norm.training
-        y = empty(count if keeps_y else blocks[0].stop, channels)
-        joined = from_numpy(empty(blocks[0].stop, weight.shape[1]))
-        normalisation = Normalisation(norm, count)
-        table, (sums, squares) = normalisation.table, zeros(2, 1, channels, dtype=np.float64)
-        peaks, peak_rows = zeros(2, len(bounds) - 1, channels)
-        slopes, moments = zeros(2, *peaks.shape, dtype=np.float64)
-        peaks[:] = -np.inf
-        pooling = (bounds, table, negative_slope, peaks, peak_rows, slopes, moments)
+    def forward(ctx: Any, x: Tensor, counts: Integers) -> tuple[Tensor, Tensor]:
+        table = zeros(6, x.shape[1])
+        table[SIGN] = 1
+        unchanged = (0, row_bounds(counts), table, 1.0)
+        peaks, peak_rows, slopes, sums = accumulators(len(counts), x.shape[1])
+        kernels.pool(x.shape[1] // LANES, rows(x), *unchanged, peaks, peak_rows, slopes, sums)
+        peaks[np.isnan(sums)] = np.nan  # a maximum alone drops NaN
 
-        for block in blocks:
-            y_block = y[block] if keeps_y else y[: block.stop - block.start]
-            multiply(_join(parts, block, joined).to(dtype), factor.T, from_numpy(y_block))
-            if not normalisation.from_batch:
-                kernels.pool(tasks, y_block, block.start, *pooling)
-                continue
-            if block.start == 0:
-                normalisation.shift_to_mean(y_block)
-            kernels.reduce_moments(tasks, y_block, table, sums, squares)
-        if normalisation.from_batch:
-            normalisation.observe(sums, squares)
-            kernels.pool(tasks, y, 0, *pooling)
-
-        sizes = np.diff(bounds)[:, None]
-        slopes, moments = slopes / sizes, moments / sizes
-        peaks[np.isnan(moments)] = np.nan  # a maximum alone drops NaN
-        largest = peaks * table[GAIN] + table[OFFSET]
-        peak_slopes = np.where(largest > 0, 1, negative_slope)
-        mean = moments * table[GAIN] + slopes * table[OFFSET]
-
-        ctx.save_for_backward(factor, from_numpy(y), *parts)
-        ctx.normalisation, ctx.negative_slope, ctx.bounds = normalisation, negative_slope, bounds
-        ctx.pooled = peaks, peak_rows, peak_slopes, slopes, moments
-        return from_numpy(largest * peak_slopes).float(), from_numpy(mean).float()
+        ctx.save_for_backward(x)
+        ctx.unchanged, ctx.peak_rows, ctx.counts = unchanged, peak_rows, counts[:, None].astype(np.float32)
+        return from_numpy(peaks), from_numpy(sums / ctx.counts).float()
 
     @staticmethod
-    def backward(ctx: Any, *pooled_gradients: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, of_largest: Tensor, of_mean: Tensor) -> tuple[Tensor | None, ...]:
         check_first_order()
-        factor, y, *parts = ctx.saved_tensors
-        peaks, peak_rows, peak_slopes, slopes, moments = ctx.pooled
-        table, (of_largest, of_mean) = ctx.normalisation.table, map(rows, pooled_gradients)
-        norm_gradients = ctx.normalisation.backward(
-            of_largest * peak_slopes + of_mean * slopes, of_largest * peak_slopes * peaks + of_mean * moments
-        )
-        gain = table[GAIN] * table[SIGN]
-        at_each = of_mean * gain / np.diff(ctx.bounds)[:, None].astype(np.float32)
-        spreading = (ctx.bounds, table, ctx.negative_slope, of_largest * gain, peak_rows, at_each)
-
-        blocks, (channels, inputs) = _blocks(len(y)), factor.shape
-        y_buffer, joined = empty(blocks[0].stop, channels), from_numpy(empty(blocks[0].stop, inputs))
-        weight_gradient = torch.zeros_like(factor, dtype=torch.float32)
-        part_gradients = [from_numpy(empty(*part.shape)) for part in parts]
-        for block in blocks:
-            y_gradient = y_buffer[: block.stop - block.start]
-            kernels.spread_gradient(channels // LANES, rows(y[block]), block.start, *spreading, y_gradient)
-            narrowed, x = from_numpy(y_gradient).to(factor.dtype), _join(parts, block, joined)
-            multiply(narrowed.T, x.to(factor.dtype), weight_gradient, accumulate=True)
-            pieces = multiply(narrowed, factor, x).split([part.shape[1] for part in parts], dim=1)
-            for part_gradient, piece in zip(part_gradients, pieces, strict=True):
-                part_gradient[block] = piece
-        return None, None, None, None, None, weight_gradient, *norm_gradients, *part_gradients
-
-
-def _blocks(count: int) -> list[slice]:
-    return [slice(start, min(start + _ROWS_IN_CACHE, count)) for start in range(0, count, _ROWS_IN_CACHE)]
-
-
-def _join(parts: Sequence[Tensor], block: slice, buffer: Tensor) -> Tensor:
-    return torch.cat([part[block] for part in parts], dim=1, out=buffer[: block.stop - block.start])
+        x = rows(*ctx.saved_tensors)
+        pooled, gradient = (rows(of_largest), ctx.peak_rows, rows(of_mean) / ctx.counts), empty(*x.shape)
+        kernels.spread_gradient(len(x), x, *ctx.unchanged, *pooled, gradient)
+        return from_numpy(gradient), None

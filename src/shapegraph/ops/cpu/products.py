@@ -10,6 +10,7 @@ _CPU = torch.cpu.get_capabilities()
 # MKL, behind `torch.mm`, leaves AVX-512 unused on AMD's processors (the ones with SSE4a). oneDNN uses it.
 _PREFERS_ONEDNN = bool(_CPU.get("sse4a") and _CPU.get("avx512_f") and torch.backends.mkldnn.is_available())
 _LEAST_WORK_FOR_ONEDNN = 1 << 23
+_ROWS_A_PIECE = 1024
 
 
 def multiply(a: Tensor, b: Tensor, out: Tensor, *, accumulate: bool = False) -> Tensor:
@@ -20,6 +21,14 @@ def multiply(a: Tensor, b: Tensor, out: Tensor, *, accumulate: bool = False) -> 
     with torch.autocast("cpu", enabled=False):
         product = _by_convolution(a, b) if a.dtype == out.dtype else a @ b
     return out.add_(product) if accumulate else out.copy_(product)
+
+
+def add_outer_products(a: Tensor, b: Tensor, out: Tensor) -> None:
+    """`out += a.T @ b` for many rows and a small `out`, which BLAS would leave to one thread."""
+    whole = len(a) - len(a) % _ROWS_A_PIECE
+    pieces = [matrix[:whole].unflatten(0, (whole // _ROWS_A_PIECE, _ROWS_A_PIECE)) for matrix in (a, b)]
+    products = out.new_empty(len(pieces[0]), *out.shape)
+    out.add_(torch.bmm(pieces[0].mT, pieces[1], out=products).sum(dim=0)).addmm_(a[whole:].T, b[whole:])
 
 
 def _by_convolution(a: Tensor, b: Tensor) -> Tensor:

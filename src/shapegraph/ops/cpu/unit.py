@@ -14,12 +14,11 @@ from shapegraph.ops.cpu import unit_kernels as kernels
 from shapegraph.ops.cpu.derivatives import check_first_order
 from shapegraph.ops.cpu.memory import empty, rows, zeros
 from shapegraph.ops.cpu.norm import Normalisation, in_whole_vectors
-from shapegraph.ops.cpu.norm_kernels import ROWS
-from shapegraph.ops.cpu.pool_kernels import reduce_moments
-from shapegraph.ops.cpu.products import multiply
+from shapegraph.ops.cpu.norm_kernels import row_tasks
+from shapegraph.ops.cpu.products import add_outer_products, multiply
 from shapegraph.ops.cpu.simd import LANES
 
-_ROWS_IN_CACHE = 4096
+_ROWS_IN_CACHE = 16384
 
 
 def unit(parts: Sequence[Tensor], weight: Tensor, norm: nn.BatchNorm1d, negative_slope: float) -> Tensor:
@@ -42,7 +41,8 @@ class _Unit(torch.autograd.Function):
         *parts: Tensor,
     ) -> Tensor:
         y, factors = empty(len(parts[0]), len(weight)), _split_like(weight, parts)
-        normalisation, moments = Normalisation(norm, len(y)), zeros(2, 1, len(weight), dtype=np.float64)
+        normalisation = Normalisation(norm, len(y))
+        moments = zeros(2, row_tasks(min(len(y), _ROWS_IN_CACHE)), len(weight), dtype=np.float64)
         for start in range(0, len(y), _ROWS_IN_CACHE):
             block = slice(start, start + _ROWS_IN_CACHE)
             for index, (part, factor) in enumerate(zip(parts, factors, strict=True)):
@@ -50,7 +50,7 @@ class _Unit(torch.autograd.Function):
             if normalisation.from_batch:
                 if start == 0:
                     normalisation.shift_to_mean(y[block])
-                reduce_moments(len(weight) // LANES, y[block], normalisation.table, *moments)
+                kernels.reduce_moments(row_tasks(len(y[block])), y[block], normalisation.table, *moments)
         if normalisation.from_batch:
             normalisation.observe(*moments)
         out = empty(*y.shape) if for_backward else y
@@ -69,7 +69,7 @@ class _Unit(torch.autograd.Function):
             rows(out_gradient),
             (ctx.normalisation.table, ctx.negative_slope),
         )
-        sums, products = zeros(2, -(-len(y) // ROWS), len(weight))
+        sums, products = zeros(2, row_tasks(len(y)), len(weight))
         kernels.reduce_gradient(len(sums), y, gradient, *activation, sums, products)
         norm_gradients = ctx.normalisation.backward(sums, products)
 
@@ -84,9 +84,7 @@ class _Unit(torch.autograd.Function):
             y_gradient = buffer[: len(y[block])]
             kernels.pass_gradient(len(y_gradient), y[block], gradient[block], *activation, y_gradient)
             for index, part_gradient in enumerate(part_gradients):
-                multiply(
-                    from_numpy(y_gradient).T, parts[index][block], factor_gradients[index], accumulate=True
-                )
+                add_outer_products(from_numpy(y_gradient), parts[index][block], factor_gradients[index])
                 if part_gradient is not None:
                     multiply(from_numpy(y_gradient), factors[index], part_gradient[block])
         return None, None, None, torch.cat(factor_gradients, dim=1), *norm_gradients, *part_gradients

@@ -4,18 +4,35 @@
 """
 
 from shapegraph.ops.cpu.launch import Kernel
-from shapegraph.ops.cpu.memory import Floats
+from shapegraph.ops.cpu.memory import Doubles, Floats
 from shapegraph.ops.cpu.norm_kernels import (
     GAIN,
     OFFSET,
     ROWS,
+    RUN,
     SHARED,
     SHARED_SLOPE,
     SIGN,
     activation_slope,
     shifted,
 )
-from shapegraph.ops.cpu.simd import LANES, add_to, fma, keep_loops_rolled, load, store
+from shapegraph.ops.cpu.simd import LANES, add_to, fma, keep_loops_rolled, load, splat, store
+
+
+@Kernel
+def reduce_moments(
+    worker: int, first: int, end: int, y: Floats, table: Floats, sums: Doubles, squares: Doubles
+) -> None:
+    """Add t and t^2 of each task's `ROWS` rows to that task's row of `sums` and `squares`."""
+    keep_loops_rolled()
+    for run in range(first * ROWS, min(end * ROWS, len(y)), RUN):
+        for c in range(0, y.shape[1], LANES):
+            total = square = splat(0)
+            for i in range(run, min(run + RUN, len(y))):
+                t = shifted(y, i, c, table)
+                total, square = total + t, fma(t, t, square)
+            add_to(sums, run // ROWS, c, total)
+            add_to(squares, run // ROWS, c, square)
 
 
 @Kernel
