@@ -1,4 +1,5 @@
 import copy
+from importlib import import_module
 
 import oracle
 import pytest
@@ -8,7 +9,6 @@ from hypothesis import strategies as st
 from oracle import assert_near
 
 from shapegraph.nn import PooledUnit
-from shapegraph.ops.cpu import pooled_unit
 
 
 def compare(layer, parts, tolerance=2e-5, autocast=False):
@@ -47,6 +47,7 @@ def test_matches_the_oracle(dtype, training, batch, points, widths, channels, ne
 
 @pytest.mark.parametrize("training", [True, False])
 def test_clouds_that_span_blocks(monkeypatch, training):
+    pooled_unit = import_module("shapegraph.ops.cpu.pooled_unit")
     monkeypatch.setattr(pooled_unit, "_LEAST_ROWS", 200)
     monkeypatch.setattr(pooled_unit, "_VALUES_IN_CACHE", 0)
     torch.manual_seed(0)
