@@ -6,7 +6,7 @@ from shapegraph.training.recipe import Recipe
 
 # Validating and saving must stay a small part of the work, also when an epoch is a single step.
 _LEAST_STEPS_BETWEEN_VALIDATIONS = 40
-_LEAST_TRAINED_FOR_EACH_VALIDATED = 8
+_LEAST_TRAINED_FOR_EACH_VALIDATED = 16
 
 
 class Schedule:
