@@ -20,6 +20,11 @@ def in_whole_vectors(parameter: Tensor) -> Tensor:
     return F.pad(parameter, (0, 0) * (parameter.ndim - 1) + (0, missing)) if missing else parameter
 
 
+def blank_table(channels: int) -> Floats:
+    """The table of `norm_kernels`, in whole vectors of channels."""
+    return zeros(SHARED_SLOPE + 1, channels + -channels % LANES)
+
+
 class Normalisation:
     """One call of a BatchNorm on `count` values a channel. `terms` are for `shift_to_mean`."""
 
@@ -27,7 +32,7 @@ class Normalisation:
         assert norm.running_mean is not None and norm.running_var is not None
         self._norm, self._count, self.from_batch = norm, count, norm.training
         self._real = slice(norm.num_features)
-        self.table = zeros(6, norm.num_features + -norm.num_features % LANES)
+        self.table = blank_table(norm.num_features)
         self._table = self.table[:, self._real]
         self._weight = norm.weight.detach().numpy()
         self._table[SIGN] = np.copysign(1, self._weight)

@@ -11,6 +11,7 @@ from shapegraph.errors import ShapegraphError
 from shapegraph.ops.cpu import pool_kernels as kernels
 from shapegraph.ops.cpu.derivatives import check_first_order
 from shapegraph.ops.cpu.memory import Doubles, Floats, Integers, empty, rows, zeros
+from shapegraph.ops.cpu.norm import blank_table
 from shapegraph.ops.cpu.norm_kernels import SIGN
 from shapegraph.ops.cpu.simd import LANES
 
@@ -40,7 +41,7 @@ def accumulators(shapes: int, channels: int) -> tuple[Floats, Floats, Doubles, D
 class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, counts: Integers) -> tuple[Tensor, Tensor]:
-        table = zeros(6, x.shape[1])
+        table = blank_table(x.shape[1])
         table[SIGN] = 1
         unchanged = (0, row_bounds(counts), table, 1.0)
         peaks, peak_rows, slopes, sums = accumulators(len(counts), x.shape[1])

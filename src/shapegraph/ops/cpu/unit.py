@@ -64,11 +64,8 @@ class _Unit(torch.autograd.Function):
     def backward(ctx: Any, out_gradient: Tensor) -> tuple[Tensor | None, ...]:
         check_first_order()
         weight, saved_y, *parts = ctx.saved_tensors
-        y, gradient, activation = (
-            rows(saved_y),
-            rows(out_gradient),
-            (ctx.normalisation.table, ctx.negative_slope),
-        )
+        y, gradient = rows(saved_y), rows(out_gradient)
+        activation = ctx.normalisation.table, ctx.negative_slope
         sums, products = zeros(2, row_tasks(len(y)), len(weight))
         kernels.reduce_gradient(len(sums), y, gradient, *activation, sums, products)
         norm_gradients = ctx.normalisation.backward(sums, products)
