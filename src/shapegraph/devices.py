@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 
 from shapegraph import ops
-from shapegraph.errors import ShapegraphError
+from shapegraph.errors import ShapegraphError, is_full_gpu
 from shapegraph.text import warn
 
 DeviceLike = str | torch.device | None
@@ -81,8 +81,7 @@ def within_memory(device: torch.device) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        # MPS has no exception of its own for it.
-        if device.type == "cpu" or "out of memory" not in str(error):
+        if device.type == "cpu" or not is_full_gpu(error):
             raise
         raise ShapegraphError(
             f"{device} ran out of memory: continue with --resume --device cpu, "

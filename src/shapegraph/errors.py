@@ -24,6 +24,11 @@ class ReportedElsewhere(ShapegraphError):
     """Ends one of several training processes. Another one on this machine prints the same message."""
 
 
+def is_full_gpu(error: RuntimeError) -> bool:
+    """By the message, since MPS has no exception of its own for it. A CPU's message is another."""
+    return "out of memory" in str(error)
+
+
 @contextmanager
 def naming(source: str | None) -> Iterator[None]:
     """Say which shape a `ShapeError` is about."""

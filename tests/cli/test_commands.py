@@ -3,8 +3,12 @@ import os
 import signal
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+import torch
 from toy_data import contents, write_clouds
 
 import shapegraph as sg
@@ -119,6 +123,21 @@ def test_ctrl_c_gives_one_line(run, data, tmp_path, monkeypatch):
     monkeypatch.setattr(sg.Recipe, "__post_init__", lambda _: signal.default_int_handler(signal.SIGINT, None))
     status, _, err = run("train", data, "--out", tmp_path)
     assert (status, err) == (130, "shapegraph: interrupted; --resume continues the run\n")
+
+
+def test_a_full_gpu_gives_one_line_and_other_faults_keep_their_traceback(run, data, monkeypatch):
+    full, fault = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate"), RuntimeError("a fault")
+    monkeypatch.setattr(sg, "load", Mock(side_effect=[full, fault]))
+    status, _, err = run("predict", data)
+    assert (status, err.count("\n")) == (1, 1)
+    assert "--device cpu" in err
+    with pytest.raises(RuntimeError, match="a fault"):
+        run("predict", data)
+
+
+def test_the_version_is_the_projects(run):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert run("--version") == (0, f"shapegraph {project['version']}\n", "")
 
 
 def test_a_killed_process_resumes_to_the_unbroken_run(run, data, model, tmp_path):

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from shapegraph.cli.commands import COMMANDS
 from shapegraph.cli.parser import create_parser
-from shapegraph.errors import ReportedElsewhere, ShapegraphError
+from shapegraph.errors import ReportedElsewhere, ShapegraphError, is_full_gpu
 from shapegraph.text import printable
 
 # A shell's statuses for death by SIGINT and SIGPIPE.
@@ -50,6 +50,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except (ShapegraphError, MemoryError) as error:
         _say(f"error: {str(error) or 'out of memory'}")
+        return 1
+    except RuntimeError as error:
+        if not is_full_gpu(error):
+            raise
+        _say("error: the GPU ran out of memory: free some, or use --device cpu")
         return 1
     finally:
         logger.removeHandler(handler)
