@@ -71,6 +71,16 @@ def test_sparse_shapes_are_less_evenly_spread():
     assert gap(0) <= 4 < gap(1)
 
 
+@pytest.mark.parametrize(("points", "fewest"), [(768, 512), (1024, 512), (256, 256)])
+def test_a_network_of_many_points_also_meets_clouds_with_fewer(points, fewest):
+    rng = np.random.default_rng(0)
+    cloud = rng.random((1024, 3), np.float32)
+    batch = training_batch([cloud], [0] * 100, points, replace(STILL, sparse=1), rng)
+    distinct = [len(np.unique(rows, axis=0)) for rows in batch]
+    assert fewest <= min(distinct) < fewest + 30
+    assert max(distinct) > points - 30
+
+
 def test_the_defaults_keep_proportions_handedness_and_up():
     axes, _ = transforms(Augmentation())
     assert (np.linalg.det(axes) > 0).all()

@@ -30,7 +30,8 @@ class Augmentation:
     y_up: float = 0.0
     """The share of the shapes that are laid down as a file saved Y up would be"""
     sparse: float = 0.0
-    """The share of a cloud classifier's shapes that first lose a random number of their spare points"""
+    """The share of a cloud classifier's shapes that are first thinned at random, to as few as 512 points,
+    or the network's own count if that is lower"""
     unturned: float = 0.0
     """The share of the shapes that are neither turned nor mirrored, for data with a usual heading"""
 

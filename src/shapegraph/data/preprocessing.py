@@ -19,6 +19,9 @@ from shapegraph.geometry.strays import not_stray
 from shapegraph.geometry.surface import sample_surface
 from shapegraph.geometry.thinning import thin_cloud
 
+# A network of more points meets such a cloud with repeats in it, so `sparse` training must show it some.
+_SPARSE_POINTS = 512
+
 
 @dataclass(frozen=True)
 class Preprocessing(InputKind):
@@ -109,6 +112,7 @@ def input_rows(prepared: NDArray[np.float32], count: int, first: int) -> NDArray
 def _random_input(
     prepared: NDArray[np.float32], count: int, sparse: float, rng: np.random.Generator
 ) -> NDArray[np.float32]:
-    if sparse and len(prepared) > count and rng.random() < sparse:
-        prepared = prepared[rng.permutation(len(prepared))[: rng.integers(count, len(prepared))]]
+    least = min(count, _SPARSE_POINTS)
+    if sparse and len(prepared) > least and rng.random() < sparse:
+        prepared = prepared[rng.permutation(len(prepared))[: rng.integers(least, len(prepared))]]
     return network_input(prepared, count, int(rng.integers(len(prepared))))
