@@ -41,6 +41,7 @@ FORMS = {
     "rotated": lambda shape, rng: replace(shape, points=Rotation.random(rng=rng).apply(shape.points)),
     "512-points": lambda shape, rng: as_cloud(shape, 512, rng),
     "100000-points": lambda shape, rng: as_cloud(shape, 100_000, rng),
+    "1000000-points": lambda shape, rng: as_cloud(shape, 1_000_000, rng),
 }
 
 
