@@ -22,7 +22,7 @@ from shapegraph.training.engine.feeding import shard
 from shapegraph.training.engine.team import Team
 
 WORKER = Path(__file__).with_name("team_worker.py")
-STILL = {"network": {"dropout": 0}, "epochs": 1}
+STILL = {"network": {"dropout": 0}, "epochs": 1, "precision": "float32"}  # to compare with float64
 UNBROKEN = {"points": 32, "k": 4, "epochs": 3, "batch_size": 16}
 
 
