@@ -35,13 +35,14 @@ def prediction(network: Callable[[Tensor], Tensor], clouds: Tensor) -> Callable[
     return torch.no_grad()(lambda: network(clouds))
 
 
-def training_step(network: nn.Module, clouds: Tensor) -> Callable[[], None]:
+def training_step(network: nn.Module, clouds: Tensor, bfloat16: bool = False) -> Callable[[], None]:
     """Forward, backward and an update by the paper's optimiser."""
     optimiser = torch.optim.SGD(network.parameters(), lr=1e-3, momentum=0.9, weight_decay=1e-4)
 
     def step() -> None:
         optimiser.zero_grad()
-        logits = network(clouds).flatten(0, -2)
+        with torch.autocast(clouds.device.type, torch.bfloat16, bfloat16):
+            logits = network(clouds).flatten(0, -2).float()
         labels = torch.arange(len(logits), device=logits.device) % logits.shape[1]
         nn.functional.cross_entropy(logits, labels, label_smoothing=0.2).backward()
         optimiser.step()

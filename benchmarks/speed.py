@@ -6,6 +6,7 @@ python -m benchmarks.speed DATA [--arch NAME]
 import argparse
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import onnxruntime
@@ -24,6 +25,8 @@ from benchmarks.common import (
 from benchmarks.textbook import textbook_twin
 from shapegraph.models import create_model
 from shapegraph.nn import EdgeConv, PooledUnit, Unit
+from shapegraph.ops import has_fast_bfloat16
+from shapegraph.ops.cpu.products import multiply
 
 OURS, PRODUCTS = "shapegraph", "matrix products alone"
 COLUMNS = (OURS, "textbook", "torch.compile", "ONNX Runtime", PRODUCTS)
@@ -62,11 +65,11 @@ def matrix_products(network: nn.Module, batch: int, points: int, backward: bool)
     buffers = {(m, k, n): (torch.randn(m, k), torch.randn(k, n), torch.empty(m, n)) for m, k, n in sizes}
     operands = [buffers[size] for size in sizes]
 
-    def multiply() -> None:
+    def multiply_all() -> None:
         for a, b, out in operands * batch:
-            torch.mm(a, b, out=out)
+            multiply(a, b, out)
 
-    return multiply
+    return multiply_all
 
 
 def predictors(network: nn.Module, clouds: Tensor) -> dict[str, Callable[[], object]]:
@@ -85,13 +88,16 @@ def predictors(network: nn.Module, clouds: Tensor) -> dict[str, Callable[[], obj
     return {**runners, PRODUCTS: matrix_products(network, *clouds.shape[:2], backward=False)}
 
 
-def trainers(network: nn.Module, clouds: Tensor) -> dict[str, Callable[[], object]]:
-    return {
-        OURS: training_step(network.train(), clouds),
-        "textbook": training_step(textbook_twin(network), clouds),
-        "torch.compile": training_step(torch.compile(textbook_twin(network), dynamic=False), clouds),
-        PRODUCTS: matrix_products(network, *clouds.shape[:2], backward=True),
+def trainers(network: nn.Module, clouds: Tensor, bfloat16: bool = False) -> dict[str, Callable[[], object]]:
+    networks = {
+        OURS: network.train(),
+        "textbook": textbook_twin(network),
+        "torch.compile": torch.compile(textbook_twin(network), dynamic=False),
     }
+    runners = {name: training_step(each, clouds, bfloat16) for name, each in networks.items()}
+    if not bfloat16:
+        runners[PRODUCTS] = matrix_products(network, *clouds.shape[:2], backward=True)
+    return runners
 
 
 def main() -> None:
@@ -113,11 +119,14 @@ def main() -> None:
     print_machine()
     print("Milliseconds a cloud, and in brackets the multiple of shapegraph's time.\n")
     print_row(["", *COLUMNS], header=True)
-    for job, build, batch in (
+    jobs = [
         ("predict", predictors, 1),
         ("predict", predictors, arguments.batch),
         ("train", trainers, arguments.batch),
-    ):
+    ]
+    if has_fast_bfloat16():
+        jobs.append(("train in bfloat16", partial(trainers, bfloat16=True), arguments.batch))
+    for job, build, batch in jobs:
         seconds = race(build(network, clouds[:batch]), arguments.rounds)
         cells = {name: f"{1e3 * s / batch:.1f} ({s / seconds[OURS]:.2f}x)" for name, s in seconds.items()}
         print_row([f"{job}, batch {batch}", *(cells.get(name, "") for name in COLUMNS)])
