@@ -18,7 +18,7 @@ def core_seconds(job: Job, budget: Budget, sources: Sources) -> float:
     if options is None:
         return _SECONDS_FOR_PARTS
     if job.run.shapes_a_class:
-        epochs, milliseconds = Schedule(RECIPES[options["recipe"]], shapes, 0, 0).epochs, 2 * CPU.dgcnn_ms
+        epochs, milliseconds = Schedule(RECIPES[options["recipe"]], shapes, 0, 0).epochs, 3 * CPU.dgcnn_ms
     elif options["arch"] == "cad-gcn":
         epochs, milliseconds = options["epochs"], budget.graph_ms
     else:

@@ -27,6 +27,7 @@ KIND_OF_ARCH = {
     "dgcnn-small": "points",
     "dgcnn": "points",
     "dgcnn-pyramid": "points",
+    "dgcnn-pyramid-large": "points",
     "pointnet": "points",
     "cad-gcn": "graphs",
     "dgcnn-parts-small": "objects",

@@ -38,6 +38,12 @@ ARCHITECTURES: dict[str, tuple[Callable[[Any], Network], NetworkConfig]] = {
     ),
     "dgcnn": (DGCNN, DGCNNConfig()),
     "dgcnn-pyramid": (DGCNN, _PYRAMID),
+    "dgcnn-pyramid-large": (
+        DGCNN,
+        replace(
+            _PYRAMID, blocks=(48, 96, 160, 256, 384), embedding=640, hidden=(384, 192), dropout=0.4, k=16
+        ),
+    ),
     "pointnet": (PointNet, PointNetConfig()),
     "cad-gcn": (CADGCN, CADGCNConfig()),
     "dgcnn-parts-small": (Segmenter, _SMALL_PARTS),

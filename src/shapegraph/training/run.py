@@ -78,8 +78,8 @@ def train(
             For a segmenter, shapes with a label for each point, perhaps in such folders, or ShapeNetPart.
         out: The run's folder. Without one, nothing is kept on disk.
         start_from: A model's folder or name, to fine-tune with a new head. It decides the network's options.
-        arch: "dgcnn-small" (the default), "dgcnn", "pointnet" or "cad-gcn" to classify;
-            "dgcnn-parts" or "dgcnn-scene", or either with "-small", to segment.
+        arch: "dgcnn-small" (the default), "dgcnn", "dgcnn-pyramid", "dgcnn-pyramid-large", "pointnet" or
+            "cad-gcn" to classify; "dgcnn-parts" or "dgcnn-scene", or either with "-small", to segment.
         recipe: A recipe's name, such as "default", "fast" or "paper", or a `Recipe`.
         epochs, batch_size, learning_rate: These override the recipe.
         pose: "any" turns the training shapes every way; "upright" (the default) keeps their up axis.

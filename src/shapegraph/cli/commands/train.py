@@ -38,7 +38,7 @@ def add_options(parser: ArgumentParser) -> None:
     add(
         "--arch",
         metavar="NAME",
-        help="dgcnn-small (default), dgcnn, dgcnn-pyramid, pointnet or cad-gcn; "
+        help="dgcnn-small (default), dgcnn, dgcnn-pyramid[-large], pointnet or cad-gcn; "
         "to segment, dgcnn-parts[-small] for objects or dgcnn-scene[-small] for scans",
     )
     add("--k", metavar="N", type=int, help="the neighbours a point in a kNN graph (default: the network's)")
