@@ -59,7 +59,14 @@ def test_format_and_unit_do_not_change_the_answer(tmp_path, suffix, unit):
 def test_sparse_and_dense_clouds_are_known(count):
     for label, shape in furniture().items():
         (answer,) = sg.load("modelnet40").predict(sample_surface(shape.points, shape.faces, count))
-        assert answer.label == label
+        assert (answer.label, answer.too_sparse) == (label, False)
+
+
+@pytest.mark.parametrize("name", ["modelnet40", "modelnet40-any-pose"])
+def test_a_handful_of_points_gets_no_sure_answer(name, tmp_path, capsys):
+    np.savetxt(path := tmp_path / "few.xyz", np.random.default_rng(0).random((10, 3)))
+    assert main(["predict", str(path), "--model", name]) == 0
+    assert "few.xyz (unsure: too few points)" in capsys.readouterr().out
 
 
 def test_the_models_are_small_and_in_float16():

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from toy_data import QUICK, cloud, write_clouds
 
+import shapegraph as sg
 from shapegraph.evaluation.metrics import calibration_error
 from shapegraph.training.calibration import fitted_scale
 
@@ -23,3 +25,13 @@ def test_a_few_right_answers_do_not_give_certainty():
 def test_the_error_weighs_each_range_by_its_shapes():
     confidences, is_right = np.array([1, 1, 1, 0.5]), np.array([True, True, False, True])
     assert calibration_error(confidences, is_right) == pytest.approx(3 / 4 * 1 / 3 + 1 / 4 * 0.5)
+
+
+@pytest.mark.parametrize(("points", "least"), [(32, 16), (256, 40)])
+def test_a_cloud_with_under_half_the_points_of_training_is_unsure(tmp_path, points, least):
+    data = write_clouds(tmp_path / "data", range(2))  # of 80 points
+    sg.train(data, out=tmp_path / "run", **QUICK | {"points": points})
+    rod = cloud("rod", 9)
+    sparse, enough = sg.load(tmp_path / "run").predict([rod[: least - 1], rod[:least]])
+    assert (sparse.too_sparse, enough.too_sparse) == (True, False)
+    assert sg.Prediction({"a": 1.0}, too_sparse=True).unsure

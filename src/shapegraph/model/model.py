@@ -44,6 +44,8 @@ class Provenance:
     validation_digests: frozenset[str] = frozenset()
     up: Axis | None = None
     """The up axis that was given for the training files, if any"""
+    fewest_points: int = 0
+    """The points that a cloud classifier took from its sparsest training shape; 0 if unknown"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,6 +215,10 @@ class Model:
     def _predictions(self, shapes: Sequence[PreparedShape]) -> list[Prediction]:
         logits, size_ignored = self.judge(shapes)
         return [
-            Prediction(dict(zip(self.classes, row.double().softmax(0).tolist(), strict=True)), bool(is_odd))
-            for row, is_odd in zip(logits, size_ignored, strict=True)
+            Prediction(
+                dict(zip(self.classes, row.double().softmax(0).tolist(), strict=True)),
+                size_ignored=bool(is_odd),
+                too_sparse=2 * len(shape.features) < self.provenance.fewest_points,
+            )
+            for shape, row, is_odd in zip(shapes, logits, size_ignored, strict=True)
         ]

@@ -15,6 +15,8 @@ class Prediction:
     """By class name, in the order of `Model.classes`"""
     size_ignored: bool = False
     """The model uses size, but this shape's is far outside the trained ones: it was judged by shape alone"""
+    too_sparse: bool = False
+    """The cloud has under half the points of any that the model learned from: its confidence means little"""
 
     @property
     def label(self) -> str:
@@ -26,7 +28,7 @@ class Prediction:
 
     @property
     def unsure(self) -> bool:
-        return self.confidence < _LEAST_SURE
+        return self.too_sparse or self.confidence < _LEAST_SURE
 
     def top(self, count: int = 3) -> list[tuple[str, float]]:
         """The likeliest classes with their probabilities, best first."""

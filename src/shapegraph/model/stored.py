@@ -50,6 +50,7 @@ def save(model: Model, folder: Path, *, overwrite: bool, half: bool = False) -> 
         "legend": model.legend and asdict(model.legend),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "up": model.provenance.up,
+        "fewest_points": model.provenance.fewest_points,
         "training_digests": sorted(model.provenance.training_digests),
         "validation_digests": sorted(model.provenance.validation_digests),
     }
@@ -106,6 +107,7 @@ def _untrained(description: dict[str, Any]) -> Model:
         frozenset(description["training_digests"]),
         frozenset(description["validation_digests"]),
         description["up"],
+        int(description.get("fewest_points", 0)),
     )
     # Version 1 did not name the kind.
     kind = KINDS[description["kind"]] if "kind" in description else trained_kind(description["arch"])

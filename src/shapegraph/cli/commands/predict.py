@@ -46,7 +46,7 @@ def prediction_row(path: Path, result: "sg.Prediction | sg.ShapeError", top: int
         cells = ["(error)", "", "", f"{path}: {result.cause}"]
     else:
         others = ", ".join(f"{label} {probability:.1%}" for label, probability in result.top(top)[1:])
-        note = " (unsure)" if result.unsure else ""
+        note = " (unsure: too few points)" if result.too_sparse else " (unsure)" if result.unsure else ""
         note += f" ({output.SIZE_IGNORED})" if result.size_ignored else ""
         cells = [result.label, f"{result.confidence:.1%}", others, f"{path}{note}"]
     return _PREDICTION_COLUMNS.format(*map(printable, cells))
@@ -57,4 +57,5 @@ def _prediction_json(path: Path, result: "sg.Prediction | sg.ShapeError", top: i
         return output.error_json(path, result)
     best = [{"label": label, "probability": probability} for label, probability in result.top(top)]
     answer = {"path": str(path), "label": result.label, "confidence": result.confidence, "top": best}
-    return json.dumps(answer | {"unsure": result.unsure, "size_ignored": result.size_ignored})
+    doubts = {"unsure": result.unsure, "too_sparse": result.too_sparse, "size_ignored": result.size_ignored}
+    return json.dumps(answer | doubts)

@@ -9,7 +9,7 @@ from torch import nn
 
 from shapegraph.data import Preprocessing
 from shapegraph.errors import ShapegraphError
-from shapegraph.model import Model, Provenance, load, model_folder, trained_kind
+from shapegraph.model import Model, load, model_folder, trained_kind
 from shapegraph.models import Network
 from shapegraph.storage import DESCRIPTION_FILE, PathLike, read_record
 from shapegraph.training.planning.input_options import input_options
@@ -81,7 +81,7 @@ def inherit(model: Model, start: Model) -> Model:
     new, old = model.provenance, start.provenance
     training = new.training_digests | old.training_digests
     validation = (new.validation_digests | old.validation_digests) - training
-    return replace(model, provenance=Provenance(training, validation, new.up))
+    return replace(model, provenance=replace(new, training_digests=training, validation_digests=validation))
 
 
 def body(network: Network) -> nn.ModuleList:

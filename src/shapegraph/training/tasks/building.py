@@ -1,6 +1,6 @@
 """From a run's settings and data to the untrained model, and the task that trains it."""
 
-from shapegraph.data import Labelling
+from shapegraph.data import Labelling, Preprocessing
 from shapegraph.model import Model, Provenance
 from shapegraph.models import create_model
 from shapegraph.training.engine.task import Task
@@ -26,7 +26,12 @@ def untrained_model(settings: Settings, split: Split, sizing: Sizing | None) -> 
     else:
         from_data = {"size_input": sizes is not None}
     network = create_model(settings.arch, len(split.classes), **from_data, **settings.network)
-    provenance = Provenance(split.digests(split.training), split.digests(split.validation), settings.up)
+    fewest_points = 0
+    if isinstance(preprocessing, Preprocessing):
+        counts = [len(shape.features) for shape in split.prepared.take(split.training)]
+        fewest_points = min(preprocessing.points, *counts)
+    digests = split.digests(split.training), split.digests(split.validation)
+    provenance = Provenance(*digests, settings.up, fewest_points)
     return Model(settings.arch, network, split.classes, preprocessing, provenance, sizes, split.legend)
 
 
