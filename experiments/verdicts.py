@@ -20,10 +20,10 @@ def verdict(better: Sequence[float], worse: Sequence[float], one_shape: float) -
     """The gap, and what it says of the claim that `better` is higher. `one_shape` is the least noise."""
     gap = np.mean(better) - np.mean(worse)
     if min(len(better), len(worse)) < 2:
-        return f"{gap:+.1f}", "Too few seeds to tell"
+        return f"{gap:+z.1f}", "Too few seeds to tell"
     noise = max(margin(better, worse), one_shape)
     is_noise = abs(gap) < noise or np.isclose(abs(gap), noise)
     return (
-        f"{gap:+.1f} ± {noise:.1f}",
+        f"{gap:+z.1f} ± {noise:.1f}",
         "Within noise" if is_noise else "Holds" if gap > 0 else "Does not hold",
     )
