@@ -214,8 +214,7 @@ def test_a_surveys_tiles_get_what_the_whole_gets(runs, survey, tmp_path):
     assert len(list(model.segment_folder(tmp_path / "tiles", tmp_path / "out", add=["confidence"]))) == 4
     for tile in range(4):
         expected = laspy.read(tmp_path / "all.laz").confidence[tiles == tile]
-        found = laspy.read(tmp_path / f"out/{tile}.laz").confidence
-        assert np.quantile(abs(found - expected), 0.999) < 0.01
+        assert laspy.read(tmp_path / f"out/{tile}.laz").confidence == pytest.approx(expected, abs=0.01)
 
 
 def test_a_survey_resumes_is_shared_and_overwrites_nothing(runs, survey, tmp_path, monkeypatch, capsys):

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import torch
 
 from shapegraph.ops.threads import one_core_each
 from shapegraph.views.pyramids.blocks import Cells
+from shapegraph.views.pyramids.columns import Mask
 from shapegraph.views.pyramids.octree import Floats, Rows
 from shapegraph.views.pyramids.pyramid import ABOVE_GROUND, Pyramid
 from shapegraph.views.pyramids.relief import relief
@@ -32,7 +32,7 @@ def seen_blocks(
     groups: Sequence[Rows],
     count: int,
     channels: Callable[[Rows], Floats],
-    pyramid_of: Callable[[Floats, Rows, Floats], Pyramid],
+    pyramid_of: Callable[[Floats, Rows, Floats, Mask], Pyramid],
 ) -> Generator[SeenBlock, None, None]:
     """Only the scan's first `count` points are to be labelled."""
 
@@ -41,14 +41,9 @@ def seen_blocks(
         seen = np.flatnonzero(block.is_seen)
         rows, values = block.rows[seen], relief(block.points).take(seen, axis=0)
         values = np.concatenate([values, channels(rows)], axis=1)
-        own = np.flatnonzero(block.is_own[seen] & (rows < count))
-        pyramid = pyramid_of(block.points.take(seen, axis=0), block.codes[seen], values)
-        heights, (voxels, *parents) = values[own, ABOVE_GROUND], pyramid.parents
-        del block, values
-        features = pyramid.point_features.take(own, axis=0)
-        return SeenBlock(
-            rows[own], heights, replace(pyramid, point_features=features, parents=[voxels[own], *parents])
-        )
+        is_own = block.is_own[seen] & (rows < count)
+        pyramid = pyramid_of(block.points.take(seen, axis=0), block.codes[seen], values, is_own)
+        return SeenBlock(rows[is_own], values[:, ABOVE_GROUND][is_own], pyramid)
 
     threads = min(torch.get_num_threads(), _MOST_THREADS, len(groups))
     if threads < 2:

@@ -14,7 +14,7 @@ import torch
 from shapegraph.nn.voxel_unet import VoxelUNet
 from shapegraph.views.pyramids.columns import WIDTH
 from shapegraph.views.pyramids.floors import FLOOR_FEATURES
-from shapegraph.views.pyramids.octree import Floats, Rows, build_levels, z_order
+from shapegraph.views.pyramids.octree import Floats, Rows, build_levels, owners, z_order
 from shapegraph.views.pyramids.pyramid import Pyramid
 
 GROUND, OBJECT, STRAY = range(3)
@@ -37,7 +37,7 @@ def floor_pyramid(points: Floats, features: Floats) -> tuple[Pyramid, Rows]:
     levels = build_levels(points.take(order, axis=0), codes, len(_WIDTHS), _NEIGHBOURS)
     features = features.take(order, axis=0)
     starts = levels[0].starts
-    return Pyramid.over(levels, starts, features, features.take(starts[:-1], axis=0)), order
+    return Pyramid.over(levels, owners(starts), features, features.take(starts[:-1], axis=0)), order
 
 
 def judge_floors(points: Floats, features: Floats) -> Rows:

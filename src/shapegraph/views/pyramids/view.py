@@ -166,11 +166,15 @@ class Pyramids(Scans):
         return join(pyramids).arrays, np.concatenate([crop.labels for crop in crops])
 
     def _pyramid(
-        self, points: NDArray[np.float32], codes: NDArray[np.int64], values: NDArray[np.float32]
+        self,
+        points: NDArray[np.float32],
+        codes: NDArray[np.int64],
+        values: NDArray[np.float32],
+        is_wanted: NDArray[np.bool_] | None = None,
     ) -> "Pyramid":
         from shapegraph.views.pyramids.pyramid import build_pyramid
 
-        return build_pyramid(points, codes, values, self.levels, self.k, self.planes)
+        return build_pyramid(points, codes, values, self.levels, self.k, self.planes, is_wanted)
 
     def drawn(self, batch: Batch) -> Shape:
         from shapegraph.views.pyramids.pyramid import Pyramid
