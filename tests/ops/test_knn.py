@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import oracle
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shapegraph.ops import knn, plain, plain_search
+from shapegraph.ops.cpu import search
 
 both_paths = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["kernels", "plain"])
 
@@ -51,6 +54,48 @@ def test_ties_and_duplicates_go_by_index(dtype, points, channels, levels, seed):
 def test_distant_clusters(channels, gap, clusters, seed):
     centres = noise(clusters, channels, seed=seed + 1) * 10.0**gap
     assert_exact(noise(1, 300, channels, seed=seed) + centres[torch.arange(300) % clusters], 12)
+
+
+def searched_in_int16(clouds, k):
+    """The result, and whether the scores came from int16. Any processor can run them."""
+    seen, run = [], search.kernels.search
+    with (
+        patch.object(search, "_LEAST_CHANNELS_TO_NARROW", 2),
+        patch.object(search.kernels, "search", lambda *given: seen.append(given[4].shape[1]) or run(*given)),
+    ):
+        return knn(clouds, k), seen[0] <= clouds.shape[2]
+
+
+@given(
+    channels=st.sampled_from([2, 25, 64]),
+    width=st.sampled_from([1e-5, 1e-4, 1e-3, 1e-2, 1]),
+    clusters=st.integers(4, 40),
+    scale=st.sampled_from([1e-38, 1, 1e30]),
+    seed=st.integers(0, 2**16),
+)
+def test_an_int16_shortlist_loses_nothing(channels, width, clusters, scale, seed):
+    centres = noise(clusters, channels, seed=seed + 1)[torch.arange(200) % clusters]
+    clouds, k = (centres + width * noise(2, 200, channels, seed=seed)) * scale, 1 + seed % 30
+    found, is_narrow = searched_in_int16(clouds, k)
+    assert is_narrow and torch.equal(found, oracle.nearest(clouds, k))
+
+
+@pytest.mark.parametrize("channels", [2, 64, 257])
+def test_int16_holds_when_every_channel_rounds_the_same_way(channels):
+    # Along the diagonal, rounding errors add up in full. The two ends give the largest products.
+    steps = torch.cat([noise(150) * 1e-2, torch.tensor([-1.0, 1.0]).repeat(25)])
+    clouds = steps[None, :, None].repeat(1, 1, channels)
+    for k in (5, 200):
+        found, is_narrow = searched_in_int16(clouds, k)
+        assert is_narrow and torch.equal(found, oracle.nearest(clouds, k))
+
+
+@pytest.mark.parametrize("spoil", ["stray", "coincident"])
+def test_a_cloud_that_int16_would_blur_is_scored_in_float32(spoil):
+    clouds = noise(2, 200, 32)
+    clouds[1, 17 if spoil == "stray" else slice(None)] = 100
+    found, is_narrow = searched_in_int16(clouds, 8)
+    assert not is_narrow and torch.equal(found, oracle.nearest(clouds, 8))
 
 
 @both_paths
@@ -146,8 +191,9 @@ def test_real_clouds(real_data):
 
 @both_paths
 @pytest.mark.parametrize("value", [float("nan"), float("inf")])
-def test_refuses_values_that_are_not_finite(dtype, value):
-    clouds = noise(2, 30, 3).to(dtype)
+@pytest.mark.parametrize("channels", [3, 32])
+def test_refuses_values_that_are_not_finite(dtype, value, channels):
+    clouds = noise(2, 30, channels).to(dtype)
     clouds[1, 4, 2] = value
     with pytest.raises(ValueError, match="NaN or infinite"):
         knn(clouds, 3)

@@ -1,4 +1,7 @@
-"""Half the squared distances between points, as a float32 matrix product in tiles that fit the registers."""
+"""Half the squared distances between points, as a matrix product in tiles that fit the registers.
+
+The factors are float32, or else narrow: rounded to int16, with two channels in the place of each float.
+"""
 
 import math
 
@@ -13,9 +16,12 @@ from shapegraph.ops.cpu.simd import (
     Vector,
     Vectors,
     fma,
+    from_int32,
+    halves,
     items,
     keep_loops_rolled,
     minimum,
+    pair_fma,
     splat,
     transpose,
     vectors,
@@ -23,6 +29,10 @@ from shapegraph.ops.cpu.simd import (
 
 TILE = 6
 """Points scored at once: their sums fill 12 of AVX2's 16 registers."""
+
+_LARGEST_INT16 = 2**15 - 1
+_MOST_NARROWED_SPREAD = 36
+"""Of the largest squared norm over the mean. A stray point would leave the others too few digits."""
 
 
 @Kernel
@@ -44,6 +54,7 @@ def pack(
 
     About `sampled` points of that are looked at. A task is a tile. Its last row is its points' `|x|^2 / 2`,
     which is infinite for those that only pad. The real ones are added to the worker's entry of `totals`.
+    Tiles with fewer rows are narrow, and a cloud that does not suit them makes that total infinite.
     """
     for cloud in range(len(bounds) - 1):
         low, high = tile_bounds[cloud], tile_bounds[cloud + 1]
@@ -53,7 +64,11 @@ def pack(
             sample = model[model_bounds[cloud] : model_bounds[cloud + 1]]
             sample = sample if len(sample) else points
             scale = _centre_and_scale(sample, max(1, len(sample) // sampled), centres[worker])
-            totals[worker] += _pack_points(points, start, stop, centres[worker], scale, tiles[low:high])
+            centre, own = centres[worker], tiles[low:high]
+            if tiles.shape[1] > x.shape[1]:
+                totals[worker] += _pack_points(points, start, stop, centre, scale, own)
+            else:
+                totals[worker] += _pack_narrow_points(points, start, stop, centre, own)
 
 
 @helper
@@ -86,8 +101,38 @@ def _pack_points(x: Floats, start: int, stop: int, centre: Doubles, scale: float
     return total
 
 
+@reassociating_helper
+def _narrow_scale(x: Floats, centre: Doubles) -> float:
+    """One that keeps every rounded point's norm within int16, and so every product within int32, or 0."""
+    largest = total = 0.0
+    for i in range(len(x)):
+        point, norm = x[i], 0.0
+        for c in range(len(point)):
+            norm += (point[c] - centre[c]) * (point[c] - centre[c])
+        largest, total = max(largest, norm), total + norm
+    suits = 0 < largest * len(x) <= _MOST_NARROWED_SPREAD * total < np.inf
+    return (_LARGEST_INT16 - math.sqrt(x.shape[1])) / math.sqrt(largest) if suits else 0.0
+
+
+@reassociating_helper
+def _pack_narrow_points(x: Floats, start: int, stop: int, centre: Doubles, tiles: Floats) -> float:
+    (points, channels), last, scale = x.shape, tiles.shape[1] - 1, _narrow_scale(x, centre)
+    if scale == 0:
+        return np.inf
+    for i in range(start, stop):
+        tile, place, source = tiles[i // TILE], i % TILE, x[min(i, points - 1)]
+        norm = tile[last - 1, place] = 0.0  # an odd number of channels leaves half of it unused
+        for c in range(channels):
+            value = np.rint((source[c] - centre[c]) * scale)
+            halves(tile)[(c // 2 * TILE + place) * 2 + c % 2] = np.int16(value)
+            norm += value * value
+        tile[last, place] = norm / 2 if i < points else np.inf
+    return 0.0
+
+
 @helper
 def score_panel(
+    is_narrow: bool,
     tiles: Floats,
     query_tiles: Floats,
     panel: int,
@@ -109,7 +154,8 @@ def score_panel(
     for lane in range(LANES):
         tile, place = items(query_tiles[(start + lane) // TILE]), (start + lane) % TILE
         for c in range(channels):
-            items(queries)[c * LANES + lane] = -tile[c * TILE + place]
+            value = tile[c * TILE + place]
+            items(queries)[c * LANES + lane] = value if is_narrow else -value
         queries[channels, lane] = tile[channels * TILE + place]
     for g in range(len(minima)):
         vectors(minima)[g] = splat(np.inf)
@@ -121,10 +167,12 @@ def score_panel(
         vectors(minima)[g] = minimum(known, vectors(minima)[g])
         g = g + 1 if g + 1 < len(minima) else 0
     skipped = (known_from + TILE - 1) // TILE if earlier else np.int64(0)
-    _score_tiles(tiles, np.int64(0), skipped, queries, scores, minima)
-    _score_tiles(
-        tiles, max(skipped, start // TILE) if earlier else skipped, len(tiles), queries, scores, minima
-    )
+    resumed = max(skipped, start // TILE) if earlier else skipped
+    for first, end in ((np.int64(0), skipped), (resumed, len(tiles))):
+        if is_narrow:
+            _score_narrow_tiles(tiles, first, end, queries, scores, minima)
+        else:
+            _score_tiles(tiles, first, end, queries, scores, minima)
     for other in range(1, later + 1):
         transpose(scores[start + other * LANES], mirror[earlier + other, earlier])
 
@@ -149,6 +197,27 @@ def _score_tiles(
         for c in range(channels):
             s = _fma_tile(p, c * TILE, query[c], s)
         g = _record(s, score, last * TILE, least, g, len(minima))
+
+
+@helper
+def _score_narrow_tiles(
+    tiles: Floats, first: int, end: int, queries: Floats, scores: Floats, minima: Floats
+) -> None:
+    keep_loops_rolled()
+    query, score, least, pairs = vectors(queries), vectors(scores), vectors(minima), len(queries) - 1
+    g = first * TILE % len(minima)
+    for t in range(first, end):
+        p = items(tiles[t])
+        s0 = s1 = s2 = s3 = s4 = s5 = splat(0)
+        for c in range(pairs):
+            q, at = query[c], c * TILE
+            s0, s1 = pair_fma(splat(p[at]), q, s0), pair_fma(splat(p[at + 1]), q, s1)
+            s2, s3 = pair_fma(splat(p[at + 2]), q, s2), pair_fma(splat(p[at + 3]), q, s3)
+            s4, s5 = pair_fma(splat(p[at + 4]), q, s4), pair_fma(splat(p[at + 5]), q, s5)
+        n = _norms(p, pairs * TILE, query[pairs])
+        s0, s1, s2 = n[0] - from_int32(s0), n[1] - from_int32(s1), n[2] - from_int32(s2)
+        s3, s4, s5 = n[3] - from_int32(s3), n[4] - from_int32(s4), n[5] - from_int32(s5)
+        g = _record((s0, s1, s2, s3, s4, s5), score, t * TILE, least, g, len(minima))
 
 
 @inlined_helper

@@ -16,7 +16,7 @@ from shapegraph.ops.cpu import search_kernels as kernels
 from shapegraph.ops.cpu.launch import worker_count
 from shapegraph.ops.cpu.memory import Floats, Integers, empty, rows
 from shapegraph.ops.cpu.score_kernels import TILE, pack
-from shapegraph.ops.cpu.simd import LANES
+from shapegraph.ops.cpu.simd import HAS_FAST_PAIRS, LANES
 
 Sizes = tuple[int, ...]
 
@@ -24,6 +24,7 @@ _PADDING = math.lcm(LANES, TILE)
 _SAMPLED_POINTS = 32
 _LARGEST_SAFE_NORM = 1e30
 _LEAST_CHANNELS_TO_MIRROR = 24
+_LEAST_CHANNELS_TO_NARROW = 24 if HAS_FAST_PAIRS else math.inf
 _MOST_MIRRORED_PANELS = 64
 _MOST_CHANNELS_FOR_TREE = 4
 _LEAST_POINTS_FOR_TREE = 25_000
@@ -52,7 +53,8 @@ def packed_search(
     None if a query is so far from its cloud that its scores would overflow, or is not finite.
     """
     points = x.contiguous().numpy().reshape(-1, x.shape[-1])
-    clouds = sought = _laid_out(points, sizes, points, sizes)
+    may_narrow = queries is None and points.shape[1] >= _LEAST_CHANNELS_TO_NARROW
+    clouds = sought = _laid_out(points, sizes, points, sizes, may_narrow)
     if clouds is None:
         raise plain.not_finite()
     if queries is not None and (sought := _laid_out(rows(queries), counts, points, sizes)) is None:
@@ -64,9 +66,8 @@ def packed_search(
     panel_bounds = _bounds(counts, LANES, LANES)
     if tasks := int(panel_bounds[-1]):
         shares_scores = queries is None and points.shape[1] >= _LEAST_CHANNELS_TO_MIRROR
-        scratch = _scratch(
-            get_ident(), worker_count(tasks), _round_up(largest, _PADDING), points.shape[1], k, shares_scores
-        )
+        padded, height = _round_up(largest, _PADDING), clouds.tiles.shape[1]
+        scratch = _scratch(get_ident(), worker_count(tasks), padded, height, k, shares_scores)
         kernels.search(tasks, *clouds, *sought, panel_bounds, queries is None, is_packed, *scratch, result)
     return result
 
@@ -78,12 +79,15 @@ class _Clouds(NamedTuple):
     tiles: Floats
 
 
-def _laid_out(points: Floats, sizes: Sizes, model: Floats, model_sizes: Sizes) -> _Clouds | None:
+def _laid_out(
+    points: Floats, sizes: Sizes, model: Floats, model_sizes: Sizes, may_narrow: bool = False
+) -> _Clouds | None:
     """Centred and scaled as the `model` clouds are. None if the scores would not be finite."""
     bounds, channels = (_bounds(sizes), _bounds(sizes, _PADDING, TILE)), points.shape[1]
-    tiles = empty(int(bounds[1][-1]), channels + 1, TILE)
     # A sample sets the scale, unless it misses a point so far out that the scores would overflow.
-    for sampled in (_SAMPLED_POINTS, len(model)):
+    attempts = (-(-channels // 2), _SAMPLED_POINTS), (channels, _SAMPLED_POINTS), (channels, len(model))
+    for height, sampled in attempts if may_narrow else attempts[1:]:
+        tiles = empty(int(bounds[1][-1]), height + 1, TILE)
         totals = np.zeros(worker_count(len(tiles)))
         centres = np.empty((len(totals), channels + LANES))
         pack(len(tiles), points, *bounds, model, _bounds(model_sizes), sampled, centres, tiles, totals)
@@ -100,7 +104,7 @@ def _bounds(sizes: Sizes, multiple: int = 1, unit: int = 1) -> Integers:
 
 @lru_cache(maxsize=32)
 def _scratch(
-    thread: int, workers: int, padded: int, channels: int, k: int, shares_scores: bool
+    thread: int, workers: int, padded: int, height: int, k: int, shares_scores: bool
 ) -> tuple[NDArray[Any], ...]:
     """Each calling `thread` has its own."""
     # With four groups a neighbour, few neighbours share one, and the bound lets few other points through.
@@ -108,7 +112,7 @@ def _scratch(
     capacity = 2 * k + LANES
     mirrored = min(padded // LANES, _MOST_MIRRORED_PANELS) if shares_scores else 1
     return (
-        empty(workers, channels + 1, LANES),
+        empty(workers, height, LANES),
         empty(workers, padded, LANES),
         empty(workers, groups, LANES),
         empty(workers, mirrored, mirrored, LANES, LANES),

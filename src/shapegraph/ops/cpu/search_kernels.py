@@ -1,4 +1,4 @@
-"""Exact neighbour search: a fast float32 score sifts, and float64 distances settle what it cannot.
+"""Exact neighbour search: a fast score sifts, and float64 distances settle what it cannot.
 
 A task is a panel of LANES queries, one in each lane, so that selecting needs no branch and no work across
 lanes. `score_kernels` gives the scores.
@@ -66,9 +66,11 @@ def search(
     members, order = items(all_members[worker, 0]), items(all_members[worker, 1])
     counts, hits, exact = items(all_members[worker, 2]), items(all_hits[worker]), items(all_exact[worker])
     channels, mirror, cloud = all_x.shape[1], all_mirrors[worker], 0
-    # Two scores further apart than doubt * (score + |x_i|^2 / 2) are in their true order.
-    # docs/evidence/method.md derives the bound.
-    doubt = np.float32(11 * (channels + 6) * _UNIT_ROUNDOFF)
+    norms, is_narrow = queries[-1], len(queries) <= channels
+    # Two scores further apart than doubt * (score + |x_i|^2 / 2) are in their true order, but narrow points
+    # must also differ by `blur` in distance. docs/evidence/method.md derives the bounds.
+    doubt = np.float32(11 * (6 + (6 if is_narrow else channels)) * _UNIT_ROUNDOFF)
+    blur = np.float32(2.02 * np.sqrt(channels))
 
     for task in range(first, end):
         while panel_bounds[cloud + 1] <= task:
@@ -82,11 +84,14 @@ def search(
         later = min(len(mirror) - earlier, end - task, panel_bounds[cloud + 1] - task) - 1
         tiles = all_tiles[tile_bounds[cloud] : tile_bounds[cloud + 1]]
         query_tiles = sought_tiles[sought_tile_bounds[cloud] :]
-        score_panel(tiles, query_tiles, panel, earlier, later, mirror, queries, scores, minima)
+        score_panel(is_narrow, tiles, query_tiles, panel, earlier, later, mirror, queries, scores, minima)
 
         bound = _bound_kth_smallest(minima, k)
-        bound += fma(splat(doubt), bound + vectors(queries)[channels], splat(_UNDERFLOW))
+        bound += fma(splat(doubt), bound + vectors(norms)[0], splat(_UNDERFLOW))
         vectors(minima)[0] = bound
+        for lane in range(lanes if is_narrow else 0):
+            minima[0, lane] += blur * (np.sqrt(2 * max(minima[0, lane], 0)) + blur / 2)
+        bound = vectors(minima)[0]
         for lane in range(lanes if is_own else 0):
             items(scores)[(start + lane) * LANES + lane] = np.float32(-np.inf)
         _rank(listed, _collect(scores, points, bound, lanes, hits, listed, members, counts), ranks)
@@ -98,8 +103,11 @@ def search(
                 for slot in range(lane, count * LANES, LANES):
                     rank = np.int32(items(ranks)[slot])
                     ordered[rank], order[rank] = items(listed)[slot], members[slot]
-                slack = doubt * queries[channels, lane] + np.float32(_UNDERFLOW)
-                _settle(x, query, i, ordered, order, count, doubt, slack, nearest, k, exact)
+                share, slack = doubt, doubt * norms[lane] + np.float32(_UNDERFLOW)
+                if is_narrow:  # a score's distance is at most score / typical + typical / 2
+                    typical = np.sqrt(minima[0, lane]) + blur
+                    share, slack = share + blur / typical, slack + blur * typical * np.float32(0.5)
+                _settle(x, query, i, ordered, order, count, share, slack, nearest, k, exact)
             else:  # the list overflowed: too many points are too close to call
                 filled = 0
                 for j in range(points):

@@ -24,12 +24,16 @@ FEATURES = frozenset(name[1:] for name in get_host_cpu_features().split(",") if 
 IS_ROOMY = "avx512f" in FEATURES
 """With 32 vectors in registers, a product needs larger tiles to keep both multipliers busy."""
 
+HAS_FAST_PAIRS = "avx2" in FEATURES
+"""Whether `pair_fma` takes about as long as `fma`, and so does twice the work."""
+
 # For annotations: these exist only in compiled code.
 Vector = Any
 Vectors = tuple[Vector, ...]
 Pointer = Any
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -71,6 +75,17 @@ def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.call(fused, [a, b, c])
 
 
+def _add_pair_products(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """In the form that LLVM knows as x86's `pmaddwd`."""
+    halves, wide = (ir.VectorType(ir.IntType(width), 2 * LANES) for width in (16, 32))
+    products = builder.mul(*(builder.sext(builder.bitcast(each, halves), wide) for each in (a, b)))
+    even, odd = (
+        builder.shuffle_vector(products, products, _INTEGERS(list(range(first, 2 * LANES, 2))))
+        for first in (0, 1)
+    )
+    return builder.bitcast(builder.add(builder.add(even, odd), builder.bitcast(c, _INTEGERS)), _FLOATS)
+
+
 def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
 
@@ -91,6 +106,11 @@ _instruction(operator.lt, _MASK, _PAIR, _comparison("<"))
 
 fma = _function(_VECTOR, (_VECTOR, _VECTOR, _VECTOR), _multiply_add)
 """`a * b + c`"""
+pair_fma = _function(_VECTOR, (_VECTOR, _VECTOR, _VECTOR), _add_pair_products)
+"""`a[0] * b[0] + a[1] * b[1] + c`, where a lane's bits are two int16 in a and b, and an int32 otherwise."""
+from_int32 = _function(
+    _VECTOR, (_VECTOR,), lambda builder, a: builder.sitofp(builder.bitcast(a, _INTEGERS), _FLOATS)
+)
 maximum = _function(_VECTOR, _PAIR, _preferring(">"))
 minimum = _function(_VECTOR, _PAIR, _preferring("<"))
 where = _function(_VECTOR, (_MASK, _VECTOR, _VECTOR), ir.IRBuilder.select)
@@ -173,6 +193,12 @@ def _pointer(array: Any, item: Any) -> Any:
 def items(typing: Any, array: Any) -> Any:
     """`array.ravel()` without the test for a negative index at every use."""
     return _pointer(array, array.dtype)
+
+
+@intrinsic
+def halves(typing: Any, array: Any) -> Any:
+    """An array of floats as something to index for the int16 that `pair_fma` takes."""
+    return _pointer(array, types.int16)
 
 
 @intrinsic
