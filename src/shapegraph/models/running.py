@@ -1,9 +1,8 @@
 """Running a network on NumPy batches."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from weakref import WeakKeyDictionary
 
@@ -47,13 +46,7 @@ def ahead[Item, Result](
         return
     threads = min(_MOST_THREADS, usable_cores())
     with ThreadPoolExecutor(threads) as pool:
-        waiting = deque[Future[Result]]()
-        for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from pool.map(function, items, buffersize=2 * threads)
 
 
 def run_network(network: Network, batch: Batch) -> torch.Tensor:

@@ -1,6 +1,5 @@
 """The blocks of a scan as the network sees them, made on spare cores if there are any."""
 
-from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple
 
@@ -50,7 +49,4 @@ def seen_blocks(
         yield from map(build, groups)
         return
     with one_core_each(threads) as pool:
-        waiting = deque(pool.submit(build, group) for group in groups[:threads])
-        for place in range(threads, len(groups) + threads):
-            yield waiting.popleft().result()
-            waiting.extend(pool.submit(build, group) for group in groups[place : place + 1])
+        yield from pool.map(build, groups, buffersize=threads - 1)  # and the one that is being labelled
