@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 import shapegraph as sg
 from shapegraph.geometry.surface import sample_surface
-from shapegraph.trained.stored import BUNDLED, write
+from shapegraph.storage import BUNDLED
+from shapegraph.trained.stored import write
 
 ANSWERS = Path(__file__).parents[1] / "tests" / "bundled_answers"
 

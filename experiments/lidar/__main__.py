@@ -13,7 +13,8 @@ import shapegraph as sg
 from experiments.lidar.data import training_scans
 from experiments.lidar.generated import BRIDGE, OTHER
 from shapegraph.geometry import asprs
-from shapegraph.trained.stored import BUNDLED, write
+from shapegraph.storage import BUNDLED
+from shapegraph.trained.stored import write
 from shapegraph.views import Pyramids
 
 RECIPE = replace(

@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch.nn.functional import cross_entropy
 from tqdm import trange
 
 from experiments.lidar.data import ground_scans
 from experiments.lidar.generated import GROUND, LOW_NOISE, WATER
+from shapegraph.trained.stored import weights_of
 from shapegraph.training.engine.optimizers import create_optimizers, step_optimizers
 from shapegraph.views import Pyramids
 from shapegraph.views.pyramids import ground
@@ -80,8 +80,7 @@ def main():
     parser.add_argument("--steps", type=int, default=14_000)
     given = parser.parse_args()
     network = train(list(examples(ground_scans(given.sites))), given.steps)
-    weights = {name: t.half() if t.ndim > 1 else t for name, t in network.state_dict().items()}
-    safetensors.torch.save_file(weights, str(ground.WEIGHTS))
+    ground.WEIGHTS.write_bytes(weights_of(network, half=True))
 
 
 if __name__ == "__main__":

@@ -12,9 +12,10 @@ import torch
 
 import shapegraph as sg
 from experiments.strangers.features import of_clouds, of_meshes, of_objects, of_other_objects
+from shapegraph.storage import BUNDLED
 from shapegraph.tasks.classification.familiarity import Familiarity
 from shapegraph.tasks.segmentation.screening import Screening
-from shapegraph.trained.stored import BUNDLED, write
+from shapegraph.trained.stored import write
 
 _DOUBTED = 0.15
 """The share of upright shapes that get a second look. Less would save time, and miss more lying ones."""

@@ -23,6 +23,9 @@ DESCRIPTION_FILE, SETTINGS_FILE, PENDING_FILE = RUN_RECORDS = ("model.json", "ru
 """A training run's folder holds one of these at every moment."""
 METRICS_FILE = "metrics.csv"
 
+BUNDLED = Path(__file__).parent / "bundled"
+"""The models and weights that come with the package."""
+
 _OUTPUT_UNDER_WAY = re.compile(r"\.[0-9a-f]{16}(\.\w+)?\.partial")
 # Some shared file systems keep locks on each machine. Another's file is left until it has lain this long.
 _ABANDONED_SECONDS = 3600

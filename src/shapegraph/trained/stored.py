@@ -13,6 +13,7 @@ from shapegraph.checks import check_choice
 from shapegraph.errors import ShapegraphError
 from shapegraph.models import Network, architecture, create_model
 from shapegraph.storage import (
+    BUNDLED,
     DESCRIPTION_FILE,
     RUN_RECORDS,
     PathLike,
@@ -26,8 +27,6 @@ from shapegraph.tasks import TASKS, Provenance, Task
 from shapegraph.views import VIEWS, View
 
 WEIGHTS_FILE = "model.safetensors"
-
-BUNDLED = Path(__file__).parents[1] / "bundled"
 
 
 def write(
@@ -46,10 +45,7 @@ def write(
     if not overwrite and any((folder / name).exists() for name in (DESCRIPTION_FILE, WEIGHTS_FILE)):
         raise ShapegraphError(f"{folder} holds a model already; pass overwrite=True to replace it")
     folder.mkdir(parents=True, exist_ok=True)
-    tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in network.state_dict().items()}
-    if half:  # only the matrices: they are nearly all of the size, and a variance may not fit
-        tensors = {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in tensors.items()}
-    weights = safetensors.torch.save(tensors)
+    weights = weights_of(network, half=half)
     write_atomically(folder / WEIGHTS_FILE, weights)
     description = {
         "arch": arch,
@@ -60,6 +56,14 @@ def write(
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
     write_record(folder / DESCRIPTION_FILE, description | task.to_json() | provenance.to_json())
+
+
+def weights_of(network: torch.nn.Module, *, half: bool) -> bytes:
+    """The content of a safetensors file."""
+    tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in network.state_dict().items()}
+    if half:  # only the matrices: they are nearly all of the size, and a variance may not fit
+        tensors = {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in tensors.items()}
+    return safetensors.torch.save(tensors)
 
 
 def model_folder(model: PathLike) -> Path:

@@ -7,9 +7,8 @@ from typing import Any, Self
 
 from shapegraph.errors import ShapegraphError
 from shapegraph.models import architecture
-from shapegraph.storage import DESCRIPTION_FILE, PathLike, read_record
+from shapegraph.storage import BUNDLED, DESCRIPTION_FILE, PathLike, read_record
 from shapegraph.trained import Model, load, model_folder
-from shapegraph.trained.stored import BUNDLED
 from shapegraph.training.settings import Settings, decided_by_data, resolved, spread
 
 _OF_HEAD = "hidden", "dropout"

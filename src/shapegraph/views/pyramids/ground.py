@@ -4,7 +4,6 @@ A rule on slopes and steps cannot tell a low roof from a bank, or a cliff from a
 """
 
 from functools import cache
-from importlib.resources import files
 from threading import Lock
 
 import numpy as np
@@ -12,13 +11,14 @@ import safetensors.torch
 import torch
 
 from shapegraph.nn.voxel_unet import VoxelUNet
+from shapegraph.storage import BUNDLED
 from shapegraph.views.pyramids.columns import WIDTH
 from shapegraph.views.pyramids.floors import FLOOR_FEATURES
 from shapegraph.views.pyramids.octree import Floats, Rows, build_levels, owners, z_order
 from shapegraph.views.pyramids.pyramid import Pyramid
 
 GROUND, OBJECT, STRAY = range(3)
-WEIGHTS = files("shapegraph") / "bundled" / "ground.safetensors"
+WEIGHTS = BUNDLED / "ground.safetensors"
 
 _WIDTHS, _DEPTHS, _NEIGHBOURS = (32, 32, 48, 64, 64), (1, 2, 2, 2, 2), 9
 _building = Lock()
