@@ -35,6 +35,8 @@ class Columns:
 
     points: Floats
     """(N, 3)"""
+    z: Floats
+    """(N,) their heights, side by side in memory"""
     of_point: Rows
     """(N,)"""
     cells: Rows
@@ -65,7 +67,8 @@ def find_columns(points: Floats) -> tuple[Columns, list[Level]]:
     of_run = np.empty_like(order)
     of_run[order] = np.repeat(np.arange(len(level.positions)), np.diff(level.starts))
     of_point = np.repeat(of_run, np.diff(runs, append=len(points)))
-    return Columns(points, of_point, level.positions[:, :2].astype(np.int64), level.neighbours), levels
+    z = np.ascontiguousarray(points[:, 2])
+    return Columns(points, z, of_point, level.positions[:, :2].astype(np.int64), level.neighbours), levels
 
 
 def find_strays(columns: Columns, levels: list[Level], *, low: bool = True) -> Mask:
@@ -73,7 +76,7 @@ def find_strays(columns: Columns, levels: list[Level], *, low: bool = True) -> M
 
     Ditches and densely scanned wires are as far off, but they go on beyond a clump.
     """
-    is_kept, z = np.ones(len(columns.points), np.bool_), np.ascontiguousarray(columns.points[:, 2])
+    is_kept, z = np.ones(len(columns.points), np.bool_), columns.z
     for heights, gaps in [(z, _BELOW)] * low + [(-z, _ABOVE)]:
         for _ in range(_ROUNDS):
             rows, wide, dropped = columns.lowest(heights, is_kept), np.arange(len(columns.cells)), 0

@@ -12,7 +12,7 @@ from shapegraph.views.augmentation import NO_AUGMENTATION, Augmentation, draw_tr
 from shapegraph.views.pyramids.blocks import CELL, Cells, Points
 from shapegraph.views.pyramids.octree import STEPS, Floats, Rows, z_order
 from shapegraph.views.pyramids.pyramid import ABOVE_FLOOR, CLEARANCE, CROWDED, RELIEF
-from shapegraph.views.pyramids.relief import relief
+from shapegraph.views.pyramids.relief import floor_relief, relief
 
 _THINNED, _SPARSEST = 0.5, 0.35
 """This share of the crops keep only some of their points, down to that share, as a sparser scan would."""
@@ -124,7 +124,7 @@ class TrainingScan(PreparedShape):
         if chance < _ON_SLOPES + _ON_CRAGS:
             # A crop is too small to find the ground in, but its floor shows how a surface fits the slopes.
             floor_height = values[:, CLEARANCE] - values[:, ABOVE_FLOOR]
-            values[:, :RELIEF] = relief(points, seeks_ground=False)
+            values[:, :RELIEF] = floor_relief(points)
             values[:, CLEARANCE] += floor_height
         return Crop(points, codes, values, self._labels[rows[order]])
 

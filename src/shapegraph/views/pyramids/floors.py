@@ -37,7 +37,7 @@ class Floors:
 
 
 def find_floors(columns: Columns, among: Mask) -> Floors:
-    z = np.ascontiguousarray(columns.points[:, 2])
+    z = columns.z
     lowest = columns.lowest(z, among)
     is_used, neighbours = lowest >= 0, columns.neighbours
     if not is_used.all():

@@ -173,10 +173,10 @@ def _features(
             for f in range(own):
                 of_voxels[v, f] += of_points[row, f]
         row += np.uint64(is_wanted[i])
-    for v in range(len(centres)):
-        share = np.float32(1 / max(counts[v], 1))
+    for voxel in range(len(centres)):
+        share = np.float32(1 / max(counts[voxel], 1))
         for f in range(own):
-            of_voxels[v, f] *= share
-        of_voxels[v, _SQUASHED] = 4 * np.sqrt(spreads[v] * share)
-        of_voxels[v, _SQUASHED + 1] = np.sqrt(np.maximum(share, 1 / CROWDED))
+            of_voxels[voxel, f] *= share
+        of_voxels[voxel, _SQUASHED] = 4 * np.sqrt(spreads[voxel] * share)
+        of_voxels[voxel, _SQUASHED + 1] = np.sqrt(np.maximum(share, 1 / CROWDED))
     return of_points[:-1], of_voxels

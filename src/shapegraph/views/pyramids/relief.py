@@ -23,32 +23,45 @@ _DEEP, _GAP = 1.0, 2.0
 """In voxels. A stray is further than these below the ground, and below the next point up."""
 
 
-def relief(points: Floats, *, seeks_ground: bool = True) -> Floats:
-    """(N, RELIEF) for points (N, 3) that are in voxels and in `z_order`.
+def relief(points: Floats) -> Floats:
+    """(N, RELIEF) for points (N, 3) that are in voxels and in `z_order`."""
+    columns, levels = find_columns(points)
+    is_stray = find_strays(columns, levels)
+    ground, has_strays = _ground(columns, ~is_stray)
+    grid = surface(ground, columns.cells.max(axis=0))
+    heights = columns.z - heights_at(grid, points)
+    # The filter knows only land, and might take the legs of a table for strays.
+    is_stray |= columns.cut_off(heights, np.where(has_strays, -_DEEP, -np.inf).astype(np.float32), _GAP)
+    above_floor = columns.z - heights_at(_floor(columns, ~is_stray), points)
+    return _relief(columns, is_stray, grid, heights, above_floor)
 
-    The floor is the lowest surface that was seen: the ground in the open and under trees, but also a roof.
-    Unless it `seeks_ground`, it takes the floor for that.
-    """
-    (columns, levels), z = find_columns(points), np.ascontiguousarray(points[:, 2])
-    is_stray, corner = find_strays(columns, levels), columns.cells.max(axis=0)
-    result = np.empty((len(points), RELIEF), np.float32)
-    if seeks_ground:
-        ground, has_strays = _ground(z, columns, ~is_stray)
-        heights = z - heights_at(grid := surface(ground, corner), points)
-        # The filter knows only land, and might take the legs of a table for strays.
-        is_stray |= columns.cut_off(heights, np.where(has_strays, -_DEEP, -np.inf).astype(np.float32), _GAP)
-    lowest, highest = columns.lowest(z, ~is_stray), columns.lowest(-z, ~is_stray)
-    floor = surface(points[lowest[lowest >= 0]], corner)
-    result[:, ABOVE_FLOOR] = z - heights_at(floor, points)
-    if not seeks_ground:
-        grid, heights = floor, result[:, ABOVE_FLOOR]
-    result[:, ABOVE_GROUND], result[:, CLEARANCE] = heights, clearances(grid, points, heights)
-    result[:, BELOW_TOP] = np.where(is_stray, 0, z[highest][columns.of_point] - z)
+
+def floor_relief(points: Floats) -> Floats:
+    """As `relief`, but it takes the floor for the ground."""
+    columns, levels = find_columns(points)
+    is_stray = find_strays(columns, levels)
+    grid = _floor(columns, ~is_stray)
+    heights = columns.z - heights_at(grid, points)
+    return _relief(columns, is_stray, grid, heights, heights)
+
+
+def _relief(columns: Columns, is_stray: Mask, ground: Floats, heights: Floats, above_floor: Floats) -> Floats:
+    """`heights` are above the surface `ground`."""
+    z, result = columns.z, np.empty((len(heights), RELIEF), np.float32)
+    result[:, ABOVE_GROUND], result[:, CLEARANCE] = heights, clearances(ground, columns.points, heights)
+    result[:, ABOVE_FLOOR] = above_floor
+    result[:, BELOW_TOP] = np.where(is_stray, 0, z[columns.lowest(-z, ~is_stray)][columns.of_point] - z)
     result[:, IS_STRAY] = is_stray
     return result
 
 
-def _ground(z: Floats, columns: Columns, among: Mask) -> tuple[Floats, Mask]:
+def _floor(columns: Columns, among: Mask) -> Floats:
+    """The lowest surface that was seen: the ground in the open and under trees, but also a roof."""
+    lowest = columns.lowest(columns.z, among)
+    return surface(columns.points[lowest[lowest >= 0]], columns.cells.max(axis=0))
+
+
+def _ground(columns: Columns, among: Mask) -> tuple[Floats, Mask]:
     """The floors (G, 3) that are ground, and which columns (C,) have had a stray for a floor."""
     limits = np.full(len(columns.cells), -np.inf, np.float32)
     for _ in range(_ROUNDS):
@@ -58,7 +71,7 @@ def _ground(z: Floats, columns: Columns, among: Mask) -> tuple[Floats, Mask]:
         limits[floors.columns[is_stray]] = floors.points[is_stray, 2] + _DEEP
         if is_stray.mean() <= _FEW_STRAYS:
             break
-        among = among & (z > limits[columns.of_point])
+        among = among & (columns.z > limits[columns.of_point])
     return floors.points[kinds == GROUND], np.isfinite(limits)
 
 
