@@ -14,7 +14,7 @@ from experiments.bundle import ANSWERS, furniture, shares, surface_points
 from shapegraph.cli import main
 from shapegraph.demo.parts import PARTS
 from shapegraph.geometry.surface import sample_surface
-from shapegraph.trained.stored import BUNDLED
+from shapegraph.storage import BUNDLED
 
 CLASSIFIERS = ["modelnet10-cad", "modelnet40", "modelnet40-any-pose"]
 NAMES = [*CLASSIFIERS, "shapenet-parts"]
@@ -180,6 +180,8 @@ def test_the_part_model_refuses_a_survey_but_not_an_object_as_wide():
     assert len(model.segment(survey, "table")) == len(survey)
     for label, shape in furniture().items():
         assert set(model.segment(1000 * surface_points(shape))) <= set(model.legend.categories[label])
+    with pytest.raises(sg.ShapeError, match="--model lidar"):
+        model.segment(sg.Shape(1000 * surface_points(shape), unit=1.0))
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)

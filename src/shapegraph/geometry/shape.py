@@ -62,6 +62,13 @@ class Shape:
     def up_is_known(self) -> bool:
         return self.up_is_given or self.up != "z"
 
+    @property
+    def scan_units(self) -> tuple[float, float, float] | None:
+        """The `map_units`, or else a cloud's `unit`. A CAD mesh is no scan, whatever its unit."""
+        if self.map_units or not self.unit or len(self.faces):
+            return self.map_units
+        return self.unit, self.unit, self.unit
+
     def with_up(self, up: Axis | None) -> Self:
         return replace(self, up=up, up_is_given=True) if up else self
 

@@ -79,7 +79,7 @@ class Survey:
             rows = rows[~_is_within(x[rows], y[rows], low, high)]
             rows = rows if shape.excluded is None else rows[~shape.excluded[rows]]
             fields = {name: a[rows] for name in _FIELDS if (a := getattr(shape, name)) is not None}
-            self._strips[tile, other] = replace(Shape(**fields), map_units=shape.map_units)
+            self._strips[tile, other] = replace(Shape(**fields), map_units=shape.scan_units)
 
     def _box(self, file: Path) -> NDArray[np.float64]:
         with suppress(ShapeError), blaming(file):
@@ -95,7 +95,7 @@ def _is_within(x: NDArray[Any], y: NDArray[Any], low: NDArray[Any], high: NDArra
 
 
 def _are_alike(a: Shape, b: Shape) -> bool:
-    return not (a.map_units and b.map_units) or np.allclose(a.map_units, b.map_units, rtol=0.05)
+    return not (a.scan_units and b.scan_units) or np.allclose(a.scan_units, b.scan_units, rtol=0.05)
 
 
 def joined(first: Shape, second: Shape) -> Shape:
@@ -106,4 +106,4 @@ def joined(first: Shape, second: Shape) -> Shape:
         if like := [values[:0] for values, _ in pair if values is not None]:
             parts = [np.zeros((n, *like[0].shape[1:]), like[0].dtype) if a is None else a for a, n in pair]
             fields[name] = np.concatenate(parts)
-    return Shape(**fields, up=first.up, map_units=first.map_units)
+    return Shape(**fields, up=first.up, map_units=first.scan_units)

@@ -56,7 +56,7 @@ def test_e57_scans_are_placed_by_their_poses(tmp_path, refusal):
     shape = read(path)
     np.testing.assert_allclose(shape.points, [*PLACED, [1, 0, 0], [0, 2, 1]], atol=1e-6)
     np.testing.assert_allclose(np.c_[shape.intensity, shape.colors[:, 0]], [[0.25, 0.2], [0.75, 1]] * 2)
-    assert shape.unit == 1 and shape.map_units == (1, 1, 1)
+    assert shape.unit == 1 and shape.scan_units == (1, 1, 1)
     assert "which fields" in refusal("e57", path.read_bytes().replace(b"prototype", b"prototypo"))
     assert "truncated" in refusal("e57", path.read_bytes()[:-1024])
 

@@ -84,6 +84,13 @@ def test_feet_and_degrees_give_the_labels_of_metres(model, tmp_path, system):
     assert (found == model.segment(points)).mean() > 0.97
 
 
+def test_the_unit_of_a_cloud_counts_and_that_of_a_mesh_does_not(model):
+    points, _ = village(1)
+    expected = model.segment(points)
+    assert (model.segment(sg.Shape(points / FOOT, unit=FOOT)) == expected).mean() > 0.97
+    assert (model.segment(sg.Shape(points, np.array([[0, 1, 2]]), unit=0.001)) == expected).all()
+
+
 def test_a_model_of_unknown_unit_takes_the_one_that_fits(model, tmp_path):
     points, labels = village(1)
     view, path = model.preprocessing, write_scan(tmp_path / "a.las", points / FOOT, labels, "EPSG:2263")

@@ -26,7 +26,7 @@ def read_ptx(path: Path) -> Shape:
 
 
 def read_e57(path: Path) -> Shape:
-    return replace(cloud_from_named(e57_columns(path)), unit=1.0, map_units=(1.0, 1.0, 1.0))
+    return replace(cloud_from_named(e57_columns(path)), unit=1.0)
 
 
 def ptx_columns(path: Path) -> Columns:

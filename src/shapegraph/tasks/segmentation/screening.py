@@ -29,7 +29,7 @@ class Screening:
         if shape.up_is_known and not may_be_survey:
             return shape
         features = _features(model, shape)
-        if may_be_survey and (shape.map_units or self.objects.is_unknown(features)):
+        if may_be_survey and (shape.map_units or shape.unit == 1 or self.objects.is_unknown(features)):
             raise ShapeError(
                 "looks like a survey, and this model labels the parts of single objects: use --model lidar, "
                 "or if it is one object, give its --category"

@@ -31,7 +31,7 @@ class Scans(Labelled):
     """Those that are used by default, if all the training scans have them"""
 
     is_metric: bool = field(default=False, kw_only=True)
-    """Whether training knew the scans' unit from a coordinate system, and so worked in metres"""
+    """Whether training knew the scans' unit from their files, and so worked in metres"""
 
     @classmethod
     def create(cls, options: dict[str, Any], network: dict[str, Any], recipe: Recipe, pose: str) -> Self:
@@ -54,7 +54,7 @@ class Scans(Labelled):
         points, channels = shape.points[rows], self._channels(shape, inputs)[rows]
         if not len(points):
             raise ShapeError("has only noise and withheld points")
-        points = turn_upright(points - median_point(points), shape.up) * (shape.map_units or (1,))[0]
+        points = turn_upright(points - median_point(points), shape.up) * (shape.scan_units or (1,))[0]
         if not points.any():
             raise ShapeError("has no extent: all its points coincide")
         rounded = points.astype(np.float32)
@@ -62,7 +62,7 @@ class Scans(Labelled):
             np.concatenate([rounded, points - rounded, channels], axis=1, dtype=np.float32),
             labels=None if shape.labels is None else shape.labels[rows],
             arrays={
-                "is_metric": np.array(shape.map_units is not None),
+                "is_metric": np.array(shape.scan_units is not None),
                 "has_input": np.array([name in inputs for name in self.usual_inputs]),
             },
         )
@@ -102,17 +102,17 @@ class Scans(Labelled):
         if among[:count].any():
             points = shape.points if shape.up == "z" else turn_upright(shape.points, shape.up)
             channels = partial(self._channels, shape, self.inputs or ())
-            scan = Scan(points, channels, among, self._unit_of(shape, points), shape.map_units is not None)
+            scan = Scan(points, channels, among, self._unit_of(shape, points), shape.scan_units is not None)
             self._label(scan, score, columns, found, progress)
         return columns, found
 
     def halo(self, shape: Shape) -> NDArray[np.float64]:
-        units = np.array(shape.map_units or (1, 1, 1))
+        units = np.array(shape.scan_units or (1, 1, 1))
         return self._halo / (units[:2] if self.is_metric else units[:2] / units[2])
 
     def _unit_of(self, shape: Shape, points: Points) -> float:
         """A model that never learned its unit was trained in metres, or else in that of the user's files."""
-        unit = (shape.map_units or (1.0,))[0]
+        unit = (shape.scan_units or (1.0,))[0]
         if self.is_metric or unit == 1:
             return unit
         from shapegraph.views.pyramids.scale import measure
