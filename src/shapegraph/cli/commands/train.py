@@ -52,7 +52,8 @@ def add_options(parser: ArgumentParser) -> None:
         "--inputs",
         metavar="NAMES",
         help="cad-gcn: surface (default) or points; segmenters: any of color,normals,intensity,returns, "
-        "or none (default: none, but for scans what they all have, except normals)",
+        "or none (default: none; scan-net takes those that all scans have, except normals, and "
+        "dgcnn-scene only color)",
     )
 
     add = parser.add_argument_group("networks that see points").add_argument
