@@ -103,3 +103,11 @@ def test_a_plain_file_is_not_named_as_cloud_optimised(tmp_path):
     scan().write(tmp_path / "scan.laz")
     with pytest.raises(ShapegraphError, match="plain LAZ"):
         write_labels(tmp_path / "scan.laz", tmp_path / "out.COPC.laz", [1] * 9)
+
+
+def test_labelling_a_compressed_scan_checks_its_chunks_once(tmp_path, monkeypatch):
+    scan(1).write(source := tmp_path / "scan.laz")
+    checks = []
+    monkeypatch.setattr(las, "_check_chunks", lambda *given: checks.append(given))
+    write_labels(source, tmp_path / "out.laz", np.ones(9, int), shape=read_to_label(source, ()))
+    assert len(checks) == 1

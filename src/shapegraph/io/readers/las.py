@@ -37,7 +37,7 @@ class LasScan(Shape):
 
 def read_las(path: Path, channels: Collection[str] | None = None) -> Shape:
     """With `channels`, it is read to be labelled: with those of color, intensity and returns alone."""
-    with opened_las(path) as reader:
+    with opened_las(path, for_header=True) as reader:
         is_kept = reader.header.point_count * reader.header.point_format.size <= _MOST_KEPT_BYTES
     is_lean, wanted = channels is not None, _CHANNELS.keys() & (_CHANNELS if channels is None else channels)
     records: list[Any] | None = [] if is_lean and is_kept else None
@@ -86,12 +86,13 @@ def las_columns(path: Path) -> Columns:
 
 @contextmanager
 def opened_las(
-    path: Path, *, in_parallel: bool = False, layers: Collection[str] | None = None
+    path: Path, *, in_parallel: bool = False, layers: Collection[str] | None = None, for_header: bool = False
 ) -> Iterator[Any]:
     """A `laspy.LasReader` whose counts are checked.
 
     Args:
         layers: if given, only these channels need be decoded, beside places, returns, classes and flags.
+        for_header: no point will be read, so their count goes unchecked. Checking may decode 50,000 of them.
     """
     require("laspy", "las")
     import laspy
@@ -108,11 +109,8 @@ def opened_las(
             check_count(header.point_count, "points")
             if not header.point_count:
                 raise ShapeError("there are no points")
-            if header.are_points_compressed:
-                require("lazrs", "las")
-                _check_chunks(path, size, header)
-            else:
-                _check_room(path, size, header)
+            if not for_header:
+                (_check_chunks if header.are_points_compressed else _check_room)(path, size, header)
             yield reader
 
 
@@ -169,6 +167,7 @@ def _check_room(path: Path, size: int, header: Any) -> None:
 
 
 def _check_chunks(path: Path, size: int, header: Any) -> None:
+    require("lazrs", "las")
     import lazrs
 
     start, record = header.offset_to_point_data, header.vlrs.get("LasZipVlr")[0].record_data

@@ -41,7 +41,7 @@ def check_las_target(source: Path, path: Path, codes: NDArray[np.int64]) -> None
     for code in codes[(codes < 0) | (codes > 255)][:1]:
         raise ShapegraphError(f"{path} holds labels from 0 to 255, not {code}; write PLY or CSV")
     if _is_las(source):
-        with blaming(source), opened_las(source) as reader:
+        with blaming(source), opened_las(source, for_header=True) as reader:
             if (
                 reader.header.start_of_waveform_data_packet_record
                 and reader.header.point_format.has_waveform_packet
@@ -180,7 +180,7 @@ def _relabelled_scan(result: Result) -> tuple[Any, Iterator[Any]]:
     """The header and the chunks of points of a scan with new classes, and all else as it was."""
     import laspy
 
-    with blaming(result.source), opened_las(result.source) as reader:
+    with blaming(result.source), opened_las(result.source, for_header=True) as reader:
         read_extended_records(reader, result.source)
         header = deepcopy(reader.header)
     result.check_count(header.point_count)
