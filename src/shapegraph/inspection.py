@@ -19,11 +19,11 @@ from shapegraph.data.shapenet import category_of
 from shapegraph.data.splitting import identities_of
 from shapegraph.data.tables import is_table
 from shapegraph.data.workers import parallel_map
-from shapegraph.errors import ShapeError, ShapegraphError
+from shapegraph.errors import ShapeError, ShapegraphError, naming
 from shapegraph.geometry.fingerprint import fingerprint
 from shapegraph.geometry.normalise import bounds
 from shapegraph.geometry.shape import Axis, Shape
-from shapegraph.io import is_unread_format, label_file, read_components
+from shapegraph.io import is_unread_format, label_file, read_components, read_with_components
 from shapegraph.storage import PathLike
 from shapegraph.views import Preprocessing
 
@@ -147,10 +147,7 @@ def inspect(
         return _inspect_data(data, progress)
     if depth:
         raise ShapegraphError(f"depth does not apply to the file {path}: it is for class folders")
-    result = _examine(_lone_sample(Path(path), data))
-    if isinstance(result, ShapeError):
-        raise result
-    return result[0]
+    return _describe(_lone_sample(Path(path), data))[0]
 
 
 def _lone_sample(file: Path, data: DataSet) -> Sample:
@@ -233,11 +230,20 @@ def _groups(samples: list[Sample], shared: list[str], differing: Sequence[object
 def _examine(sample: Sample) -> tuple[FileReport, str, NDArray[np.float32]] | ShapeError:
     """A sample's description, digest and fingerprint."""
     try:
-        digest, shape = sample.digest(), sample.read()
-        parts = read_components(sample.path) if shape.unit else []
-        log_size = _TRIAL.prepare(shape).log_size
+        digest, (report, shape) = sample.digest(), _describe(sample)
     except ShapeError as error:
         return ShapeError(error.cause, sample.name)
+    return report, digest, fingerprint(shape)
+
+
+def _describe(sample: Sample) -> tuple[FileReport, Shape]:
+    with naming(sample.name):
+        if sample.point_labels or sample.row is not None:
+            shape = sample.read()
+            parts = read_components(sample.path) if shape.unit else []
+        else:
+            shape, parts = read_with_components(sample.path, up=sample.up, columns=sample.columns)
+        log_size = _TRIAL.prepare(shape).log_size
     labels, noun = (shape.labels, "point") if shape.face_labels is None else (shape.face_labels, "face")
     codes, counts = np.unique([] if labels is None else labels, return_counts=True)
     report = FileReport(
@@ -259,7 +265,7 @@ def _examine(sample: Sample) -> tuple[FileReport, str, NDArray[np.float32]] | Sh
             for part in sorted(parts, key=lambda part: -part.count)
         ],
     )
-    return report, digest, fingerprint(shape)
+    return report, shape
 
 
 def _extent(shape: Shape) -> list[float]:

@@ -85,8 +85,11 @@ def test_a_folder_that_is_no_data_set_is_read_all_the_same(inspect, tmp_path):
     assert "2 usable shapes" in out and "no class folders" in out and r"a\x1b[31m.stl" in out
 
 
-def test_inspecting_loads_no_torch(data):
-    code = "import sys, shapegraph.cli as cli; cli.main(sys.argv[1:]); sys.exit('torch' in sys.modules)"
+def test_inspecting_loads_neither_torch_nor_numba(data):
+    code = (
+        "import sys, shapegraph.cli as cli; cli.main(sys.argv[1:]);"
+        "sys.exit('torch' in sys.modules or 'numba' in sys.modules)"
+    )
     assert "9 usable" in subprocess.check_output([sys.executable, "-c", code, "inspect", data], text=True)
 
 

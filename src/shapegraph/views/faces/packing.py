@@ -1,13 +1,15 @@
 """Face graphs as a network takes them: packed into a batch and, in training, cropped and mirrored."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shapegraph.geometry.faces import HANDED, FaceGraph
 from shapegraph.views.view import Batch
+
+if TYPE_CHECKING:
+    from shapegraph.geometry.faces import FaceGraph
 
 Table = NDArray[np.float32]
 Indices = NDArray[np.int64]
@@ -66,6 +68,8 @@ def packed(graphs: Sequence[Graph]) -> Batch:
 
 
 def mirrored(graph: Graph) -> Graph:
+    from shapegraph.geometry.faces import HANDED  # Numba is slow to import
+
     faces, sides = graph.faces.copy(), graph.sides.copy()
     faces[:, -HANDED:] *= -1
     sides[:, -HANDED:] *= -1

@@ -1,26 +1,17 @@
-"""The views of a CAD part: whole, to classify it, and face by face, to label those."""
+"""The views of a CAD part: whole, to classify it, and face by face, to label those.
+
+The geometry is imported late, since Numba takes a while to load.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shapegraph.data import PreparedShape
 from shapegraph.errors import ShapeError, ShapegraphError
-from shapegraph.geometry.faces import (
-    FACE_FEATURES,
-    PART_FEATURES,
-    SIDE_FEATURES,
-    FaceGraph,
-    Surface,
-    face_graph,
-    modelled_joins,
-    numbered_joins,
-    smooth_joins,
-    surface_of,
-)
 from shapegraph.geometry.normalise import Points, turn_upright
 from shapegraph.geometry.shape import Shape
 from shapegraph.geometry.surface import sample_surface
@@ -29,6 +20,9 @@ from shapegraph.views.faces.packing import INPUT_AXES, Graph, Indices, cropped, 
 from shapegraph.views.recipe import Recipe
 from shapegraph.views.view import Batch, Input, Scorer, View
 
+if TYPE_CHECKING:
+    from shapegraph.geometry.faces import FaceGraph, Surface
+
 _OTHER_CREASES = np.radians([25, 50])
 """A coarser mesh has creases that the part has not, and an angle near the usual limit may go either way"""
 _OTHER_SHARE = 0.25
@@ -36,7 +30,7 @@ _OTHER_SHARE = 0.25
 _MOST_FACES = 512
 """Of a part, in one training step. More would let one circuit board cost as much as a batch of bolts"""
 _OUTLINE_POINTS = 1024
-_DETAILS = [PART_FEATURES.index(name) for name in ("log_volume", "log_faces", "log_crease_length")]
+_DETAILS = ("log_volume", "log_faces", "log_crease_length")
 
 _CLASSIFYING = Recipe(
     learning_rate=0.01,
@@ -104,11 +98,15 @@ class FaceView(View):
         return shape.arrays["outline"].astype(np.float64)
 
     def details(self, shape: PreparedShape) -> NDArray[np.floating]:
-        return shape.arrays["part0"][_DETAILS]
+        from shapegraph.geometry.faces import PART_FEATURES
+
+        return shape.arrays["part0"][[PART_FEATURES.index(name) for name in _DETAILS]]
 
     def export_inputs(
         self, network: dict[str, Any], count: int, points: int, rng: np.random.Generator
     ) -> dict[str, Input]:
+        from shapegraph.geometry.faces import FACE_FEATURES, PART_FEATURES, SIDE_FEATURES
+
         def table(*size: int) -> NDArray[np.float32]:
             return rng.uniform(-1, 1, size).astype(np.float32)
 
@@ -128,6 +126,8 @@ class FaceView(View):
         }
 
     def _prepare(self, shape: Shape) -> PreparedShape:
+        from shapegraph.geometry.faces import face_graph, smooth_joins
+
         surface = self._surface(shape)
         joins = [smooth_joins(surface)]
         if self.is_lean:
@@ -140,6 +140,8 @@ class FaceView(View):
         return _prepared(graphs, outline=outline.astype(np.float32))
 
     def _surface(self, shape: Shape) -> Surface:
+        from shapegraph.geometry.faces import surface_of
+
         if not len(shape.faces):
             raise ShapeError(
                 "is a point cloud, but this model sees the faces of meshes; "
@@ -182,6 +184,8 @@ class FaceLabelling(FaceView):
         return columns[nodes[meshed[before.clip(0)]]]
 
     def _prepare(self, shape: Shape) -> PreparedShape:
+        from shapegraph.geometry.faces import face_graph, modelled_joins
+
         surface = self._surface(shape)
         graphs = [_own_graph(shape, surface)]
         if shape.face_labels is None:
@@ -196,6 +200,8 @@ class FaceLabelling(FaceView):
 
 
 def _own_graph(shape: Shape, surface: Surface) -> FaceGraph:
+    from shapegraph.geometry.faces import face_graph, modelled_joins, numbered_joins
+
     joins = numbered_joins(surface, shape.brep.face_of) if shape.brep else modelled_joins(surface)
     return face_graph(surface, joins)
 
