@@ -83,9 +83,10 @@ def test_an_int16_shortlist_loses_nothing(channels, width, clusters, scale, seed
 @pytest.mark.parametrize("channels", [2, 64, 257])
 def test_int16_holds_when_every_channel_rounds_the_same_way(channels):
     # Along the diagonal, rounding errors add up in full. The two ends give the largest products.
-    steps = torch.cat([noise(150) * 1e-2, torch.tensor([-1.0, 1.0]).repeat(25)])
-    clouds = steps[None, :, None].repeat(1, 1, channels)
-    for k in (5, 200):
+    widths = 10 ** torch.linspace(-2.5, -0.7, 16)[:, None]
+    steps = torch.cat([noise(16, 150) * widths, torch.tensor([-1.0, 1.0]).repeat(16, 25)], dim=1)
+    clouds = steps[..., None].repeat(1, 1, channels)
+    for k in (2, 5, 20, 200):
         found, is_narrow = searched_in_int16(clouds, k)
         assert is_narrow and torch.equal(found, oracle.nearest(clouds, k))
 
