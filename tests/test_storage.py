@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -30,3 +31,14 @@ def test_a_write_removes_what_a_killed_writer_left_and_spares_a_live_one(tmp_pat
         killed.stdin.close()
     assert sorted(path.name for path in tmp_path.iterdir()) == [".mine.partial", "live.laz", "next.csv"]
     assert (tmp_path / "live.laz").read_bytes() == b"whole"
+
+
+def test_a_large_folder_is_listed_now_and_then(tmp_path, monkeypatch):
+    for number in range(1000):
+        (tmp_path / f"{number}.seg").touch()
+    listings, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda folder: listings.append(folder) or listdir(folder))
+    for _ in range(30):
+        with open_output(tmp_path / "0.seg", overwrite=True):
+            pass
+    assert len(listings) == 3

@@ -29,6 +29,10 @@ BUNDLED = Path(__file__).parent / "bundled"
 _OUTPUT_UNDER_WAY = re.compile(r"\.[0-9a-f]{16}(\.\w+)?\.partial")
 # Some shared file systems keep locks on each machine. Another's file is left until it has lain this long.
 _ABANDONED_SECONDS = 3600
+_NAMES_PER_WRITE = 100
+"""A fuller folder is not listed at every write, or filling it would take time by the square of its size."""
+
+_writes_unlisted: dict[Path, int] = {}
 
 
 def partial_name(name: str) -> str:
@@ -174,10 +178,18 @@ def _opened_as_own(partial: Path) -> Iterator[BinaryIO]:
 
 def _remove_abandoned(folder: Path, machine: str) -> None:
     """Remove what killed writers have left."""
-    for partial in folder.glob(partial_name("*")):
+    if left := _writes_unlisted.pop(folder, 0):
+        _writes_unlisted[folder] = left - 1
+        return
+    names: list[str] = []
+    with suppress(OSError):
+        names = os.listdir(folder)  # noqa: PTH208 (a Path for each name costs more than the listing)
+    if len(names) >= _NAMES_PER_WRITE:
+        _writes_unlisted[folder] = len(names) // _NAMES_PER_WRITE
+    for partial in map(folder.joinpath, filter(_OUTPUT_UNDER_WAY.fullmatch, names)):
         with suppress(OSError):
             is_old = time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS
-            if _OUTPUT_UNDER_WAY.fullmatch(partial.name) and (is_old or partial.name[1:9] == machine):
+            if is_old or partial.name[1:9] == machine:
                 if sys.platform == "win32":  # which removes no open file
                     partial.unlink()
                     continue
