@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +64,7 @@ class Survey:
         strips = [strip for strip in strips if len(strip.points) and _are_alike(strip, shape)]
         while sum(strip.points.nbytes for strip in self._strips.values()) > _MOST_HELD_BYTES:
             del self._strips[next(iter(self._strips))]
-        return reduce(joined, strips) if strips else None
+        return joined(*strips) if strips else None
 
     def _cut(self, tile: int, shape: Shape, halo: Any, needed: int | None = None) -> None:
         """Keep what each neighbour will need of this tile, so that it is decoded at most twice."""
@@ -98,12 +97,12 @@ def _are_alike(a: Shape, b: Shape) -> bool:
     return not (a.scan_units and b.scan_units) or np.allclose(a.scan_units, b.scan_units, rtol=0.05)
 
 
-def joined(first: Shape, second: Shape) -> Shape:
-    """The points of both, without labels. A channel that one of them lacks is zero there."""
+def joined(first: Shape, *others: Shape) -> Shape:
+    """The points of all, without labels. A channel that one of them lacks is zero there."""
     fields: dict[str, Any] = {}
     for name in (*_FIELDS, "excluded"):
-        pair = [(getattr(shape, name), len(shape.points)) for shape in (first, second)]
-        if like := [values[:0] for values, _ in pair if values is not None]:
-            parts = [np.zeros((n, *like[0].shape[1:]), like[0].dtype) if a is None else a for a, n in pair]
+        each = [(getattr(shape, name), len(shape.points)) for shape in (first, *others)]
+        if like := [values[:0] for values, _ in each if values is not None]:
+            parts = [np.zeros((n, *like[0].shape[1:]), like[0].dtype) if a is None else a for a, n in each]
             fields[name] = np.concatenate(parts)
     return Shape(**fields, up=first.up, map_units=first.scan_units)
