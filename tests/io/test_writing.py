@@ -141,6 +141,30 @@ def test_las_keeps_its_integers_records_and_extra_bytes(tmp_path, point_format, 
     assert [record.record_data for record in new.evlrs or ()] == [b"also"] * (point_format >= 6)
 
 
+@pytest.mark.parametrize("largest", [31, 65])
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_las_keeps_extra_bytes_that_several_records_describe(tmp_path, is_stale, largest):
+    old = laspy.create(point_format=1)
+    kinds = {"deviation": "u2", "confidence": "u1", "distance": "f4", "group": "u4"}
+    old.add_extra_dims([laspy.ExtraBytesParams(*each) for each in kinds.items()])
+    old.x = old.deviation = old.confidence = old.distance = old.group = np.arange(1, 4)
+    (first,), second = old.vlrs.get("ExtraBytesVlr"), laspy.vlrs.known.ExtraBytesVlr()
+    second.extra_bytes_structs = first.extra_bytes_structs[1:]
+    if not is_stale:  # otherwise the second only repeats part of the first
+        del first.extra_bytes_structs[1:]
+    old.vlrs.append(second)
+    old.write(tmp_path / "in.las")
+    assert len(laspy.read(tmp_path / "in.las").vlrs.get("ExtraBytesVlr")) == 2
+
+    added = {"confidence": np.float32([0.5, 0.25, 1]), "height": np.float32([7, 8, 9])}
+    write_labels(tmp_path / "in.las", out := tmp_path / "out.las", [2, 2, largest], added=added)
+    new = laspy.read(out)
+    *kept, old_class, confidence, height = new.point_format.extra_dimension_names
+    assert kept == list(kinds) and all(list(new[name]) == [1, 2, 3] for name in kept)
+    assert (old_class, height) == ("original_classification", "height")
+    assert list(new[confidence]) == [0.5, 0.25, 1] and list(new.height) == [7, 8, 9]
+
+
 @pytest.mark.parametrize("target", ["ply", "csv", "laz"])
 def test_a_compressed_scan_keeps_its_fields_in_any_format(tmp_path, target):
     scan = laspy.create(point_format=3)

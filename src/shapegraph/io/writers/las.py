@@ -187,9 +187,7 @@ def _relabelled_scan(result: Result) -> tuple[Any, Iterator[Any]]:
     if header.version.minor == 0:  # laspy writes no LAS 1.0, and 1.1 has the same layout
         header.version = laspy.header.Version(1, 1)
 
-    described = [
-        struct for record in header.vlrs.get("ExtraBytesVlr") for struct in record.extra_bytes_structs
-    ]
+    described, is_all = _described(header)
     for records in filter(None, (header.vlrs, header.evlrs)):
         # A cloud-optimised file's index points into compressed chunks that are not kept.
         records[:] = [record for record in records if record.user_id != "copc"]
@@ -204,18 +202,32 @@ def _relabelled_scan(result: Result) -> tuple[Any, Iterator[Any]]:
             )
         else:
             header.global_encoding.wkt = True
-    taken = list(header.point_format.dimension_names)
+    taken = [*header.point_format.dimension_names, *(struct.format_name() for struct in described)]
     old_class = free_name("original_classification", taken)
     added = {free_name(name, taken): column for name, column in result.added.items()}
     kinds = {old_class: np.uint8} | {name: column.dtype for name, column in added.items()}
     header.add_extra_dims([laspy.ExtraBytesParams(name, kind) for name, kind in kinds.items()])
     # laspy describes the extra bytes anew, and forgets which value means "no data".
-    header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs[: len(described)] = described
+    structs = header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs
+    structs[: -len(kinds) if is_all else len(described)] = described
     fields = added | {"classification": result.labels}
     return header, (
         _chunk(old, header.point_format, old_class, {name: column[rows] for name, column in fields.items()})
         for rows, old in _old_chunks(result)
     )
+
+
+def _described(header: Any) -> tuple[list[Any], bool]:
+    """The descriptions of the extra bytes, and whether they are of all.
+
+    Some programs add a record of their own, where laspy reads only the first. The others count if they fit.
+    """
+    records = [record.extra_bytes_structs for record in header.vlrs.get("ExtraBytesVlr")]
+    structs, room = [struct for record in records for struct in record], header.point_format.num_extra_bytes
+    fits = sum(struct.dtype().itemsize for struct in structs) == room
+    if fits and len({struct.format_name() for struct in structs}) == len(structs):
+        return structs, True
+    return records[0] if records else [], False
 
 
 def _old_chunks(result: Result) -> Iterator[tuple[slice, Any]]:
