@@ -34,18 +34,19 @@ class Survey:
         self.files, self._read, self._halo = list(files), read, halo
         self._boxes = np.array([self._box(file) for file in files]).reshape(-1, 2, 2)
         self._strips: dict[tuple[int, int], Shape] = {}
-        self._done: set[int] = set()
+        self.halos: dict[int, Any] = {}
+        """Of the tiles that have had their strips"""
 
     def in_order(self) -> list[int]:
         """Row by row across the map, so that few strips wait for their tiles."""
         return np.lexsort(self._boxes.mean(axis=1).T).tolist()
 
-    def neighbours(self, tile: int, halo: Any = None) -> list[int]:
-        """Those within `halo` of the tile, by default within a tenth of its width."""
+    def neighbours(self, tile: int, halo: Any) -> list[int]:
+        """Those within `halo` of the tile."""
         (low, high), (lows, highs) = self._boxes[tile], self._boxes.swapaxes(0, 1)
         shared = np.minimum(high, highs) - np.maximum(low, lows)
         smaller = np.minimum((high - low).prod(), (highs - lows).prod(axis=1))
-        is_near = (shared > -((high - low) / 10 if halo is None else halo)).all(axis=1)
+        is_near = (shared > -np.asarray(halo)).all(axis=1)
         return np.flatnonzero(is_near & (shared.clip(0).prod(axis=1) < _MOST_OVERLAP * smaller)).tolist()
 
     def around(self, tile: int, shape: Shape) -> Shape | None:
@@ -53,7 +54,7 @@ class Survey:
         halo = self._halo(shape)
         if not np.any(halo) or shape.up != "z":
             return None
-        self._done.add(tile)
+        self.halos[tile] = halo
         self._cut(tile, shape, halo)
         strips = []
         for other in self.neighbours(tile, halo):
@@ -69,7 +70,7 @@ class Survey:
     def _cut(self, tile: int, shape: Shape, halo: Any, needed: int | None = None) -> None:
         """Keep what each neighbour will need of this tile, so that it is decoded at most twice."""
         x, y, _ = shape.points.T
-        for other in {*self.neighbours(tile, halo)} - self._done | {needed}:
+        for other in {*self.neighbours(tile, halo)} - self.halos.keys() | {needed}:
             if other is None:
                 continue
             low, high = self._boxes[other]

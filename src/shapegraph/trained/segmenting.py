@@ -110,10 +110,13 @@ class Segmenting:
             order = order[len(order) * rank // size : len(order) * (rank + 1) // size]
         receipts = {}
         for tile in order:
-            sources = [files[near] for near in (tile, *(survey.neighbours(tile) if survey.files else ()))]
             target = targets[files[tile]]
             receipt = _Receipt(
-                out / _RECEIPTS / f"{target.relative_to(out)}.json", target, [job, *map(_stamp, sources)]
+                out / _RECEIPTS / f"{target.relative_to(out)}.json",
+                target,
+                [job, _stamp(files[tile])],
+                survey,
+                tile,
             )
             if target.exists() and not (overwrite or receipt.result() or receipt.is_begun()):
                 raise ShapegraphError(
@@ -157,12 +160,15 @@ class _Receipt:
     path: Path
     target: Path
     job: list[str]
+    survey: Survey
+    tile: int
 
     def write(self, result: SegmentedFile | None) -> None:
         """With no result, that the work has begun: a kill may come between the copy and its receipt."""
         for folder in (self.path.parent, self.target.parent):
             folder.mkdir(parents=True, exist_ok=True)
-        done = result and vars(result) | {"out": _stamp(self.target)}
+        halo = np.ravel(self.survey.halos.get(self.tile, [])).tolist()
+        done = result and vars(result) | {"out": self._stamps(halo), "halo": halo}
         write_atomically(self.path, json.dumps({"job": self.job, "done": done}).encode())
 
     def is_begun(self) -> bool:
@@ -170,9 +176,14 @@ class _Receipt:
 
     def result(self) -> SegmentedFile | None:
         done = (stored := self._stored()).get("done")
-        if not done or stored["job"] != self.job or done["out"] != _stamp(self.target):
+        if not done or stored["job"] != self.job or done["out"] != self._stamps(done.get("halo", [])):
             return None
         return SegmentedFile(self.target, done["category"], list(map(tuple, done["labels"])), done["noun"])
+
+    def _stamps(self, halo: list[float]) -> list[str]:
+        """Of the copy, and of the other tiles that its labels depend on."""
+        near = self.survey.neighbours(self.tile, halo) if halo else []
+        return [_stamp(self.target), *(_stamp(self.survey.files[other]) for other in near)]
 
     def _stored(self) -> dict[str, Any]:
         with suppress(OSError, ValueError):

@@ -224,6 +224,19 @@ def test_a_surveys_tiles_get_what_the_whole_gets(runs, survey, tmp_path):
         assert laspy.read(tmp_path / f"out/{tile}.laz").confidence == pytest.approx(expected, abs=0.01)
 
 
+def test_a_copy_is_stale_when_any_tile_within_its_halo_changes(runs, tmp_path):
+    model, (points, labels) = sg.load(runs / "net"), village(2, 30)
+    strips = (points[:, 0] - CORNER[0]) // 10.001
+    for strip in range(3):
+        write_scan(tmp_path / f"tiles/{strip}.laz", points[strips == strip], labels[strips == strip])
+    list(model.segment_folder(tmp_path / "tiles", tmp_path / "out"))
+    write_scan(tmp_path / "tiles/2.laz", points[strips == 2][::2], labels[strips == 2][::2])
+    for touching in ("1.laz", "2.laz"):
+        (tmp_path / "out" / touching).unlink()
+    with pytest.raises(sg.ShapegraphError, match=r"0\.laz exists"):
+        list(model.segment_folder(tmp_path / "tiles", tmp_path / "out"))
+
+
 def test_a_survey_resumes_is_shared_and_overwrites_nothing(runs, survey, tmp_path, monkeypatch, capsys):
     command = [
         "segment",

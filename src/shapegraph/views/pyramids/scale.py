@@ -33,18 +33,18 @@ class Scale(NamedTuple):
         return float(f"{decade * _ROUND[np.abs(np.log(_ROUND * decade / size)).argmin()]:.5g}")
 
 
-def measure(scans: Sequence[NDArray[np.floating]]) -> Scale:
+def measure(scans: Sequence[NDArray[np.floating]], probe_points: int = _PROBE_POINTS) -> Scale:
     """From a few upright columns of points, at random places in scans (N, 3)."""
     rng, sizes = np.random.default_rng(0), np.array([len(points) for points in scans])
     marks = (np.arange(_PROBES * min(len(scans), 3)) + 0.5) / (_PROBES * min(len(scans), 3))
     chosen = np.searchsorted(sizes.cumsum(), marks * sizes.sum())
-    spacings, heights = np.array([_of_probe(_probe(scans[i], rng)) for i in chosen]).T
+    spacings, heights = np.array([_of_probe(_probe(scans[i], probe_points, rng)) for i in chosen]).T
     return Scale(float(np.median(spacings)), float(np.quantile(heights, 0.75)))
 
 
-def _probe(points: NDArray[np.floating], rng: np.random.Generator) -> Points:
+def _probe(points: NDArray[np.floating], count: int, rng: np.random.Generator) -> Points:
     sample = points[:: len(points) // _SAMPLE + 1]
-    centre, rank = sample[rng.integers(len(sample))], _PROBE_POINTS * len(sample) // len(points) + 1
+    centre, rank = sample[rng.integers(len(sample))], count * len(sample) // len(points) + 1
     apart = np.maximum(abs(sample[:, 0] - centre[0]), abs(sample[:, 1] - centre[1]))
     reach = np.sort(apart)[min(rank, int(0.99 * len(apart)))]
     strip = points[(points[:, 0] >= centre[0] - reach) & (points[:, 0] <= centre[0] + reach)]

@@ -26,11 +26,12 @@ from shapegraph.views.view import Batch, Input, Scorer
 
 if TYPE_CHECKING:
     from shapegraph.views.pyramids.pyramid import Pyramid
-    from shapegraph.views.pyramids.scale import Scale
 
 _PASSES = 3
 """An epoch's crops hold the labelled points this often. Crops overlap, so fewer would miss many."""
 _ODD_RATIO, _ABSURD_RATIO = 1.8, 10
+_GLANCE_POINTS = 512
+"""Probes this small tell the spacing, which clears most scans. Heights take wider ones."""
 _PLANES = 3
 _MEDIAN_SAMPLE = 200_000
 
@@ -198,10 +199,9 @@ class Pyramids(Scans):
     ) -> None:
         from shapegraph.views.pyramids.blocks import Cells
         from shapegraph.views.pyramids.feeding import seen_blocks
-        from shapegraph.views.pyramids.scale import measure
 
         if not scan.states_unit and len(scan.points) >= self.points:
-            self._check_scale(measure([scan.points]))
+            self._check_scale(scan.points)
         cells = Cells(scan.points, self._voxel / scan.unit, scan.among)
         groups = list(cells.split(cells.holding_first(len(columns))))
         # Closed here, since until then the blocks' threads have some of this one's cores.
@@ -231,9 +231,15 @@ class Pyramids(Scans):
     def _usual_spacing(self) -> float:
         return self.scale[0] if self.scale else self._voxel
 
-    def _check_scale(self, found: "Scale") -> None:
+    def _check_scale(self, points: NDArray[np.floating]) -> None:
         """A sparser scan has a wider spacing, and a forest is taller. Another unit changes both."""
-        if not (self.scale and all(self.scale) and all(found)):
+        from shapegraph.views.pyramids.scale import measure
+
+        if not (self.scale and all(self.scale)):
+            return
+        if 1 / _ABSURD_RATIO < measure([points], _GLANCE_POINTS).spacing / self.scale[0] < _ODD_RATIO:
+            return
+        if not all(found := measure([points])):
             return
         ratios = np.divide(found, self.scale)
         if ratios.min() > _ODD_RATIO or ratios.max() < 1 / _ABSURD_RATIO:
