@@ -69,7 +69,7 @@ def test_equal_clouds_give_the_same_packed_or_not(path):
 
 
 def test_large_clouds_take_the_tree_beside_small_ones(monkeypatch):
-    monkeypatch.setattr(cpu_search, "_LEAST_POINTS_FOR_TREE", 100)
+    monkeypatch.setattr(cpu_search, "_least_points_for_tree", lambda k: 100)
     monkeypatch.setattr(cpu_search, "_LEAST_QUERIES_FOR_TREE", 50)
     (x, batch), (queries, query_batch) = packed([30, 200, 4, 150], 3, 4), packed([60, 60, 60, 10], 3, 4)
     assert torch.equal(knn(x, 7, batch), oracle.packed_nearest(x, None, 7, batch, batch)[0])

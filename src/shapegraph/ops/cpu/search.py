@@ -27,7 +27,6 @@ _LEAST_CHANNELS_TO_MIRROR = 24
 _LEAST_CHANNELS_TO_NARROW = 24 if HAS_FAST_PAIRS else math.inf
 _MOST_MIRRORED_PANELS = 64
 _MOST_CHANNELS_FOR_TREE = 4
-_LEAST_POINTS_FOR_TREE = 25_000
 _LEAST_QUERIES_FOR_TREE = 1000
 """Fewer do not repay building it."""
 _NEIGHBOURS_AT_ONCE = 1 << 20
@@ -61,7 +60,7 @@ def packed_search(
         return None
     assert sought is not None
     result, largest = empty(len(sought.points), k, dtype=np.int64), max(sizes)
-    if largest >= _LEAST_POINTS_FOR_TREE or 0 in sizes:
+    if largest >= _least_points_for_tree(k) or 0 in sizes:
         counts = _search_without_kernel(clouds, sought, result, is_packed)
     panel_bounds = _bounds(counts, LANES, LANES)
     if tasks := int(panel_bounds[-1]):
@@ -127,15 +126,20 @@ def _round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+def _least_points_for_tree(k: int) -> int:
+    """A query costs the kernel time for each point, and the tree for each neighbour."""
+    return 700 * (k + 5)
+
+
 def _search_without_kernel(clouds: _Clouds, sought: _Clouds, result: Integers, is_packed: bool) -> Sizes:
     """Fill in the results of empty clouds and of those that suit a tree. Returns the counts that are left."""
-    left = []
+    left, least = [], _least_points_for_tree(result.shape[1])
     for (first, end), (first_query, end_query) in zip(
         pairwise(clouds.bounds), pairwise(sought.bounds), strict=True
     ):
         cloud, own = clouds.points[first:end], result[first_query:end_query]
         queries = None if sought is clouds else sought.points[first_query:end_query]
-        is_large = len(cloud) >= _LEAST_POINTS_FOR_TREE and len(own) >= _LEAST_QUERIES_FOR_TREE
+        is_large = len(cloud) >= least and len(own) >= _LEAST_QUERIES_FOR_TREE
         if len(cloud) == 0:
             own[:] = -1
         elif is_large and cloud.shape[1] <= _MOST_CHANNELS_FOR_TREE and _search_by_tree(cloud, queries, own):
