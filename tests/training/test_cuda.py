@@ -7,6 +7,7 @@ import pytest
 import torch
 import toy_parts
 from toy_data import QUICK, QUICK_GRAPHS, cloud, write_boxes, write_clouds
+from toy_scans import village
 
 import shapegraph as sg
 from shapegraph import ops
@@ -84,6 +85,25 @@ def test_every_task_learns_and_its_model_loads_on_the_cpu(data, tmp_path, monkey
         else:
             assert np.allclose(model.embed(cloud("rod", 50)), on_cpu.embed(cloud("rod", 50)), atol=0.02)
     assert all(map(torch.equal, states, (torch.get_rng_state(), torch.cuda.get_rng_state())))
+
+
+def test_scan_net_learns_and_labels_as_on_the_cpu(tmp_path):
+    options = {"arch": "scan-net", "recipe": "fast", "validation": 0, "progress": False}
+    model = sg.train([village(0), village(2)], out=tmp_path / "run", device="cuda", **options)
+    points, labels = village(1)
+    assert (model.segment(points) == labels).mean() > 0.95
+    for name in (tmp_path / "run", "lidar"):
+        found, expected = (sg.load(name, device=device).segment(points) for device in ("cuda", "cpu"))
+        assert (found == expected).mean() > 0.999
+
+
+def test_a_face_classifier_learns_and_predicts_as_on_the_cpu(tmp_path):
+    folder, options = write_boxes(tmp_path / "boxes", range(8)), {"epochs": 60, "progress": False}
+    model = sg.train(folder, out=tmp_path / "run", arch="face-classifier", device="cuda", **options)
+    on_cpu = dict(sg.load(tmp_path / "run").predict_files(folder))
+    for path, prediction in model.predict_files(folder):
+        assert prediction.label == path.parent.name
+        assert prediction.probabilities == pytest.approx(on_cpu[path].probabilities, abs=1e-3)
 
 
 @pytest.mark.parametrize(("first", "second"), [("cuda", "cpu"), ("cpu", "cuda")])

@@ -132,7 +132,8 @@ def _aggregate(
     edges = _activate(edges, norm, negative_slope)
     if aggregation == "max":
         return edges.max(dim=2).values
-    return edges.sum(dim=2) if aggregation == "sum" else edges.mean(dim=2)
+    # Without a dtype, CUDA's autocast would widen the sum.
+    return edges.sum(dim=2, dtype=edges.dtype) if aggregation == "sum" else edges.mean(dim=2)
 
 
 def propagate(x: Tensor, graph: Adjacency, self_loops: bool) -> Tensor:

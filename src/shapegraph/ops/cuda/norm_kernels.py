@@ -56,8 +56,9 @@ def before_norm(gradient, standard, norm, shares):
 def store_pair(partial_sums, first, second, channel, D: tl.constexpr):
     """Write this program's part of (programs, 2, D)."""
     partial_sums += tl.program_id(0).to(tl.int64) * 2 * D + channel
-    tl.store(partial_sums, first, mask=channel < D)
-    tl.store(partial_sums + D, second, mask=channel < D)
+    # In one store, since Triton 3.6 fails to compile two where D is odd and `second` depends on `first`.
+    plane = tl.arange(0, 2)[:, None]
+    tl.store(partial_sums + plane * D, tl.where(plane == 0, first, second), mask=channel < D)
 
 
 @triton.jit

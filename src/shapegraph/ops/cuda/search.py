@@ -43,7 +43,8 @@ def triton_knn(x: Tensor, k: int, bounds: Tensor | None, largest: int) -> Tensor
     lists = shortlist(x, k, capacity, bounds, largest)
     arguments = *lists, neighbours, bounds, points, k, channels, capacity, seats
     options = {"CHANNELS": min(RANKED_CHANNELS, power_of_two(channels)), "num_warps": (seats // 32) ** 2}
-    launch(kernels.rank, (batch * points,), x, *arguments, **options)
+    # Fused with a square, a sum across threads rounds differently in each, so their orders would differ.
+    launch(kernels.rank, (batch * points,), x, *arguments, **options, enable_fp_fusion=False)
     return neighbours
 
 

@@ -201,9 +201,9 @@ def rank(
     is_seated = tl.arange(0, SEATS) < listed
     index = tl.load(candidates + row * CAPACITY + tl.arange(0, SEATS), mask=is_seated, other=-1)
     rough = _distances(x, point, index, is_seated, C, CHANNELS, tl.float32)
-    reach = rough * (1 + (C // CHANNELS + CHANNELS + 4) * 2.0**-22) + 1e-35
-    # One sum counts the nearer points in its low half, and in its high half those that may be as near.
-    is_nearer, is_rival = rough[:, None] < rough[None, :], rough[:, None] <= reach[None, :]
+    reach = rough + tl.abs(rough) * ((C // CHANNELS + CHANNELS + 4) * 2.0**-22) + 1e-35
+    # One sum counts the surely nearer points in its low half, and in its high half those that may be as near.
+    is_nearer, is_rival = reach[:, None] < rough[None, :], rough[:, None] <= reach[None, :]
     tally = tl.sum(is_nearer.to(tl.int32) + (is_rival.to(tl.int32) << 16), axis=0)
     place = tally & 0xFFFF
     has_doubt = tl.max(tl.where(place < k, (tally >> 16) - place, 0)) > 1

@@ -139,7 +139,7 @@ class FaceView(View):
         graphs = [face_graph(surface, some) for some in joins]
         return _prepared(graphs, outline=outline.astype(np.float32))
 
-    def _surface(self, shape: Shape) -> Surface:
+    def _surface(self, shape: Shape) -> "Surface":
         from shapegraph.geometry.faces import surface_of
 
         if not len(shape.faces):
@@ -199,14 +199,14 @@ class FaceLabelling(FaceView):
         return replace(_prepared(graphs), labels=np.concatenate(labels))
 
 
-def _own_graph(shape: Shape, surface: Surface) -> FaceGraph:
+def _own_graph(shape: Shape, surface: "Surface") -> "FaceGraph":
     from shapegraph.geometry.faces import face_graph, modelled_joins, numbered_joins
 
     joins = numbered_joins(surface, shape.brep.face_of) if shape.brep else modelled_joins(surface)
     return face_graph(surface, joins)
 
 
-def _commonest(labels: Indices, surface: Surface, graph: FaceGraph) -> Indices:
+def _commonest(labels: Indices, surface: "Surface", graph: "FaceGraph") -> Indices:
     """For each face, the label of most of its area, given one for each triangle of the file."""
     codes, places = np.unique(labels[surface.sources], return_inverse=True)
     pairs, pair_of = np.unique(graph.face_of[surface.sources] * len(codes) + places, return_inverse=True)
@@ -216,7 +216,7 @@ def _commonest(labels: Indices, surface: Surface, graph: FaceGraph) -> Indices:
     return commonest
 
 
-def _prepared(graphs: list[FaceGraph], **arrays: NDArray[Any]) -> PreparedShape:
+def _prepared(graphs: list["FaceGraph"], **arrays: NDArray[Any]) -> PreparedShape:
     """Each way of cutting the part has its arrays under its number. The first is prediction's."""
     for way, graph in enumerate(graphs):
         arrays |= {f"{name}{way}": array for name, array in Graph.of(graph)._asdict().items()}
