@@ -1,4 +1,4 @@
-"""Whether rigid subset mixing (Lee et al. 2021) would improve the recipe of `modelnet40`, on validation shapes.
+"""Whether rigid subset mixing (Lee et al. 2021) improves the recipe of `modelnet40`, on validation shapes.
 
 python -m experiments.mixing ModelNet40 [--epochs N]
 """
