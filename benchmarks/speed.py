@@ -1,6 +1,6 @@
 """Time a published network beside its textbook form: eager, under torch.compile and in ONNX Runtime.
 
-python -m benchmarks.speed DATA [--arch NAME]
+python -m benchmarks.speed DATA [--arch NAME] [--quick]
 """
 
 import argparse
@@ -72,7 +72,7 @@ def matrix_products(network: nn.Module, batch: int, points: int, backward: bool)
     return multiply_all
 
 
-def predictors(network: nn.Module, clouds: Tensor) -> dict[str, Callable[[], object]]:
+def predictors(network: nn.Module, clouds: Tensor, quick: bool) -> dict[str, Callable[[], object]]:
     textbook = textbook_twin(network.eval())
     runners = {
         OURS: prediction(network, clouds),
@@ -80,6 +80,8 @@ def predictors(network: nn.Module, clouds: Tensor) -> dict[str, Callable[[], obj
         "torch.compile": prediction(torch.compile(textbook, dynamic=False), clouds),
         "ONNX Runtime": in_onnx_runtime(textbook, clouds),
     }
+    if quick:
+        del runners["textbook"], runners["torch.compile"]
     expected = runners[OURS]()
     for name, run in runners.items():
         # Not zero, since the textbook search rounds some near ties the wrong way.
@@ -106,6 +108,7 @@ def main() -> None:
     parser.add_argument("--arch", choices=PUBLISHED_POINTS, default="dgcnn")
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--quick", action="store_true", help="only predict, beside the fastest rival")
     arguments = parser.parse_args()
 
     torch.manual_seed(0)
@@ -119,12 +122,10 @@ def main() -> None:
     print_machine()
     print("Milliseconds a cloud, and in brackets the multiple of shapegraph's time.\n")
     print_row(["", *COLUMNS], header=True)
-    jobs = [
-        ("predict", predictors, 1),
-        ("predict", predictors, arguments.batch),
-        ("train", trainers, arguments.batch),
-    ]
-    if has_fast_bfloat16():
+    jobs = [("predict", partial(predictors, quick=arguments.quick), batch) for batch in (1, arguments.batch)]
+    if not arguments.quick:
+        jobs.append(("train", trainers, arguments.batch))
+    if has_fast_bfloat16() and not arguments.quick:
         jobs.append(("train in bfloat16", partial(trainers, bfloat16=True), arguments.batch))
     for job, build, batch in jobs:
         seconds = race(build(network, clouds[:batch]), arguments.rounds)
