@@ -49,28 +49,17 @@ _FAST = Recipe(
     augmentation=Augmentation(turn="none", stretch=(0.85, 1.15)),
 )
 
-# For the bundled model, which meets shapes that face along any axis.
-_LONG = replace(
-    _FAST,
-    epochs=50,
-    points=512,
-    point_stages=((256, 0.6),),
-    augmentation=replace(_FAST.augmentation, turn="quarter", mirror=True),
-)
-
 PART_RECIPES = {
     "default": SEGMENTER,
     "fine-tune": segmenter_fine_tuning(SEGMENTER),
     "fast": _FAST,
-    "long": _LONG,
-    # Its second stage, which learns the usual heading as a hint and aims at the score itself.
-    "long-finish": replace(
-        _LONG,
-        learning_rate=0.004,
-        epochs=20,
-        point_stages=((256, 0.3),),
-        overlap_loss=1,
-        augmentation=replace(_LONG.augmentation, unturned=0.6),
+    # For the bundled model, which meets shapes that face along any axis.
+    "long": replace(
+        _FAST,
+        epochs=50,
+        points=512,
+        point_stages=((256, 0.6),),
+        augmentation=replace(_FAST.augmentation, turn="quarter", mirror=True),
     ),
     "paper": replace(PAPER, epochs=200, points=2048),
 }

@@ -42,7 +42,7 @@ class Recipe:
     rare_label_weight: float = 0
     """A segmenter's loss weighs each label by its share of the points, to the power of minus this"""
     overlap_loss: float = 0
-    """The weight in a segmenter's loss of one minus the soft mIoU: each object's, or else the batch's"""
+    """The weight in a segmenter's loss of one minus the batch's soft mIoU"""
 
     def __post_init__(self) -> None:
         check_choice("optimizer", self.optimizer, ("muon", "adamw", "sgd"))

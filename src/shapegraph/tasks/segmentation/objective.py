@@ -30,8 +30,6 @@ _HIDDEN_SHARE_IF_PARTS_SHARED = 0.5
 """The labels themselves must then be right without it."""
 _FEW_POINTS = 10
 """Added to both sides of a soft IoU, so that a label that a batch barely has does not sway it."""
-_FEW_POINTS_OF_SHAPE = 2
-"""Fewer, since the score counts a speck of a part that a shape lacks as a whole mistake."""
 _FEWEST_VALIDATED = 64
 _TRAINED_FOR_EACH_VALIDATED = 16
 _REPORT_WORK = 3e10
@@ -82,21 +80,11 @@ class LabelObjective(Objective):
             wanted = wanted * self._weights
         loss = -(wanted * logs).sum() / wanted.sum().clamp(min=1e-6)  # a mean over no points would be NaN
         if self.recipe.overlap_loss:
-            loss = loss + self.recipe.overlap_loss * self._lost_overlap(
-                logs.exp() * is_known, truth, inputs[0]
-            )
+            found = logs.exp() * is_known
+            both = (found * truth).sum(1)
+            ious = (both + _FEW_POINTS) / (found.sum(1) + truth.sum(1) - both + _FEW_POINTS)
+            loss = loss + self.recipe.overlap_loss * (1 - ious.mean())
         return loss[None], is_known.sum()
-
-    def _lost_overlap(self, found: Tensor, truth: Tensor, points: Tensor) -> Tensor:
-        """One minus the soft mIoU of (classes, rows). Objects count one by one, as they do in the score."""
-        legend, by_shape = self._legend, self._view.sees_whole_shapes and points.ndim == 3
-        shapes, few = (len(points), _FEW_POINTS_OF_SHAPE) if by_shape else (1, _FEW_POINTS)
-        found, truth = found.unflatten(1, (shapes, -1)), truth.unflatten(1, (shapes, -1))
-        both = (found * truth).sum(2)
-        ious = (both + few) / (found.sum(2) + truth.sum(2) - both + few)
-        # The parts of other categories lose nothing, and must not water down the mean.
-        kinds = len(legend.categories) if by_shape and legend.parts_tell_category else 1
-        return (1 - ious.mean()) * max(kinds, 1)
 
     def validate(self, points: int, part: slice) -> tuple[list[list[int]], list[float]]:
         """The confusion of the points, and each example's mIoU."""
