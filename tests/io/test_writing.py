@@ -165,6 +165,33 @@ def test_las_keeps_extra_bytes_that_several_records_describe(tmp_path, is_stale,
     assert list(new[confidence]) == [0.5, 0.25, 1] and list(new.height) == [7, 8, 9]
 
 
+@pytest.mark.parametrize("raw", [1, 8, 24])
+@pytest.mark.parametrize("later", ["none", "intensity", "depth", "unknown type"])
+def test_las_keeps_extra_bytes_that_are_described_badly_or_not_at_all(tmp_path, later, raw):
+    old = laspy.create(point_format=1)
+    old.add_extra_dims([laspy.ExtraBytesParams(name, "u1") for name in ["depth", *map(str, range(raw + 1))]])
+    old.x = np.arange(3)
+    extras = old.points.array.view(np.uint8).reshape(3, -1)[:, 28:]
+    extras[:] = np.arange(extras.size).reshape(3, -1)
+    (first,), second = old.vlrs.get("ExtraBytesVlr"), laspy.vlrs.known.ExtraBytesVlr()
+    del first.extra_bytes_structs[1:]
+    if later != "none":
+        second.extra_bytes_structs = [laspy.vlrs.known.ExtraBytesStruct(later.encode(), 1)]
+        if later == "unknown type":
+            second.extra_bytes_structs[0].data_type = 99
+        old.vlrs.append(laspy.VLR("LASF_Spec", 4, "", second.record_data_bytes()))
+    old.write(tmp_path / "in.las")
+
+    write_labels(
+        tmp_path / "in.las", out := tmp_path / "out.las", [2] * 3, added={"h": np.float32([7, 8, 9])}
+    )
+    new = laspy.read(out)
+    np.testing.assert_array_equal(new.points.array.view(np.uint8).reshape(3, -1)[:, 28:-5], extras)
+    assert list(new.h) == [7, 8, 9] and list(new.depth) == list(extras[:, 0])
+    if later in ("intensity", "depth"):
+        assert list(new[f"{later}_2"]) == list(extras[:, 1])
+
+
 @pytest.mark.parametrize("target", ["ply", "csv", "laz"])
 def test_a_compressed_scan_keeps_its_fields_in_any_format(tmp_path, target):
     scan = laspy.create(point_format=3)

@@ -101,6 +101,7 @@ class Segmenting:
         """Each copy has a receipt, from which a later run knows that it is done, and done the same way."""
         targets = _targets(root, out, self.task.labeller(self.model, self.category))
         files, view = list(targets), self.model.preprocessing
+        stamps = list(map(_stamp, files))  # before any is read, so that a change during the run shows
         survey, job = Survey([] if view.sees_whole_shapes else files, self._read, view.halo), self._digest()
         order = survey.in_order() if survey.files else list(range(len(files)))
         rank, size = (
@@ -114,7 +115,8 @@ class Segmenting:
             receipt = _Receipt(
                 out / _RECEIPTS / f"{target.relative_to(out)}.json",
                 target,
-                [job, _stamp(files[tile])],
+                [job, stamps[tile]],
+                stamps,
                 survey,
                 tile,
             )
@@ -160,6 +162,8 @@ class _Receipt:
     path: Path
     target: Path
     job: list[str]
+    stamps: list[str]
+    """Of all the input files"""
     survey: Survey
     tile: int
 
@@ -183,7 +187,7 @@ class _Receipt:
     def _stamps(self, halo: list[float]) -> list[str]:
         """Of the copy, and of the other tiles that its labels depend on."""
         near = self.survey.neighbours(self.tile, halo) if halo else []
-        return [_stamp(self.target), *(_stamp(self.survey.files[other]) for other in near)]
+        return [_stamp(self.target), *(self.stamps[other] for other in near)]
 
     def _stored(self) -> dict[str, Any]:
         with suppress(OSError, ValueError):

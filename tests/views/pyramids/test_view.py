@@ -227,13 +227,15 @@ def test_a_surveys_tiles_get_what_the_whole_gets(runs, survey, tmp_path):
 def test_a_copy_is_stale_when_any_tile_within_its_halo_changes(runs, tmp_path):
     model, (points, labels) = sg.load(runs / "net"), village(2, 30)
     strips = (points[:, 0] - CORNER[0]) // 10.001
+    points[:, 1] += strips  # tiles are labelled from south to north
     for strip in range(3):
         write_scan(tmp_path / f"tiles/{strip}.laz", points[strips == strip], labels[strips == strip])
-    list(model.segment_folder(tmp_path / "tiles", tmp_path / "out"))
-    write_scan(tmp_path / "tiles/2.laz", points[strips == 2][::2], labels[strips == 2][::2])
-    for touching in ("1.laz", "2.laz"):
+    for path, _ in model.segment_folder(tmp_path / "tiles", tmp_path / "out"):
+        if path.name == "0.laz":  # while its strips wait for the other tiles
+            write_scan(path, points[strips == 0][::2], labels[strips == 0][::2])
+    for touching in ("0.laz", "1.laz"):
         (tmp_path / "out" / touching).unlink()
-    with pytest.raises(sg.ShapegraphError, match=r"0\.laz exists"):
+    with pytest.raises(sg.ShapegraphError, match=r"2\.laz exists"):
         list(model.segment_folder(tmp_path / "tiles", tmp_path / "out"))
 
 

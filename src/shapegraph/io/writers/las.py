@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -26,6 +27,7 @@ from shapegraph.text import warn
 
 _MOST_EXTRAS = 341  # their descriptions share one record
 _NAME_BYTES = 28  # of 32, to leave room for a number
+_MOST_RAW_BYTES = 7  # in one description, since laspy takes a larger count's bits for flags
 _LARGEST_OLD_CLASS = 31
 _FORMAT_WITH_WIDE_CLASS = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
 _DEGREES_PER_ANGLE_STEP = 0.006
@@ -187,7 +189,7 @@ def _relabelled_scan(result: Result) -> tuple[Any, Iterator[Any]]:
     if header.version.minor == 0:  # laspy writes no LAS 1.0, and 1.1 has the same layout
         header.version = laspy.header.Version(1, 1)
 
-    described, is_all = _described(header)
+    described = _described(header)
     for records in filter(None, (header.vlrs, header.evlrs)):
         # A cloud-optimised file's index points into compressed chunks that are not kept.
         records[:] = [record for record in records if record.user_id != "copc"]
@@ -202,14 +204,13 @@ def _relabelled_scan(result: Result) -> tuple[Any, Iterator[Any]]:
             )
         else:
             header.global_encoding.wkt = True
-    taken = [*header.point_format.dimension_names, *(struct.format_name() for struct in described)]
+    taken = _name_apart(described, header.point_format)
     old_class = free_name("original_classification", taken)
     added = {free_name(name, taken): column for name, column in result.added.items()}
     kinds = {old_class: np.uint8} | {name: column.dtype for name, column in added.items()}
     header.add_extra_dims([laspy.ExtraBytesParams(name, kind) for name, kind in kinds.items()])
     # laspy describes the extra bytes anew, and forgets which value means "no data".
-    structs = header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs
-    structs[: -len(kinds) if is_all else len(described)] = described
+    header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs[: -len(kinds)] = described
     fields = added | {"classification": result.labels}
     return header, (
         _chunk(old, header.point_format, old_class, {name: column[rows] for name, column in fields.items()})
@@ -217,17 +218,34 @@ def _relabelled_scan(result: Result) -> tuple[Any, Iterator[Any]]:
     )
 
 
-def _described(header: Any) -> tuple[list[Any], bool]:
-    """The descriptions of the extra bytes, and whether they are of all.
+def _described(header: Any) -> list[Any]:
+    """Descriptions of all the extra bytes.
 
     Some programs add a record of their own, where laspy reads only the first. The others count if they fit.
     """
-    records = [record.extra_bytes_structs for record in header.vlrs.get("ExtraBytesVlr")]
-    structs, room = [struct for record in records for struct in record], header.point_format.num_extra_bytes
-    fits = sum(struct.dtype().itemsize for struct in structs) == room
-    if fits and len({struct.format_name() for struct in structs}) == len(structs):
-        return structs, True
-    return records[0] if records else [], False
+    import laspy
+
+    records = [record.extra_bytes_structs for record in header.vlrs.get("ExtraBytesVlr")] or [[]]
+    for structs in ([struct for record in records for struct in record], list(records[0])):
+        with suppress(laspy.errors.UnknownExtraType):
+            left = header.point_format.num_extra_bytes - sum(struct.dtype().itemsize for struct in structs)
+            if left >= 0:
+                break
+    for start in range(0, left, _MOST_RAW_BYTES):
+        structs.append(
+            laspy.vlrs.known.ExtraBytesStruct(b"ExtraBytes", (0, min(_MOST_RAW_BYTES, left - start)))
+        )
+    return structs
+
+
+def _name_apart(structs: list[Any], point_format: Any) -> set[str]:
+    """Number the names that a standard field or an earlier one has. Returns all that are then in use."""
+    taken = {*point_format.standard_dimension_names}
+    for struct in structs:
+        if (name := struct.format_name()) in taken:
+            struct.name = (name := free_name(_spelled(name), taken)).encode()
+        taken.add(name)
+    return taken
 
 
 def _old_chunks(result: Result) -> Iterator[tuple[slice, Any]]:
