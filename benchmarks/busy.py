@@ -42,10 +42,16 @@ def seconds(arguments: list[str], copies: int, settings: dict[str, str]) -> floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--rounds", type=int, default=3, help="of one alone; two at once run once")
+    parser.add_argument("--alone", action="store_true", help="leave out two at once, which can take minutes")
     options, arguments = parser.parse_known_args()
     print_machine()
     seconds(arguments, 1, {})  # fills the caches
     rounds = [[seconds(arguments, 1, own) for own in SETTINGS.values()] for _ in range(options.rounds)]
+    losses = sorted(shipped / own - 1 for shipped, own in rounds)
+    middle = statistics.median(losses)
+    print(f"Alone, sharing the cores costs {middle:.1%} ({losses[0]:.1%} to {losses[-1]:.1%}).\n", flush=True)
+    if options.alone:
+        return
     print_row(["", "One alone, s", "Two at once, s", "Ratio"], header=True)
     for (name, settings), times in zip(SETTINGS.items(), zip(*rounds, strict=True), strict=True):
         alone, together = statistics.median(times), seconds(arguments, 2, settings)
